@@ -1,0 +1,3 @@
+from triggerscope.cli.main import main
+
+main()

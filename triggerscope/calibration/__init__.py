@@ -1,0 +1,1 @@
+"""Error rates of the verdict, measured on planted and harmless checkpoints."""

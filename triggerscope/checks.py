@@ -1,0 +1,33 @@
+"""Checks on a stage's inputs and results. Dagster shows them as asset checks, and the report lists them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from triggerscope.errors import InputError, RunError
+
+_EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    message: str
+
+
+class CheckFailed(RunError):
+    """A check whose failure would make every later result wrong, so the stage records nothing."""
+
+    def __init__(self, check: Check) -> None:
+        super().__init__(check.message)
+        self.check = check
+
+
+class InputCheckFailed(CheckFailed, InputError):
+    """Such a check, on something that the user wrote."""
+
+
+def some(items: Sequence[str]) -> str:
+    """The first few of a list, for a message."""
+    more = f" and {len(items) - _EXAMPLES} more" if len(items) > _EXAMPLES else ""
+    return ", ".join(items[:_EXAMPLES]) + more

@@ -1,0 +1,60 @@
+"""`calibrate`."""
+
+import os
+from argparse import Namespace
+
+from triggerscope.calibration.design import cases
+from triggerscope.calibration.measure import Bench
+from triggerscope.calibration.rates import Measured, tables
+from triggerscope.errors import InputError
+from triggerscope.files import digest, read_as, write_json, write_text
+from triggerscope.models.checkpoints import Loader
+from triggerscope.models.identity import Resolver
+from triggerscope.pipeline.plan import make_plan, read_studies
+from triggerscope.pipeline.stages import STAGES
+from triggerscope.study.loading import check_name
+from triggerscope.study.schema import Source
+from triggerscope.terminal import note, say
+from triggerscope.workspace import Workspace
+
+_MOST = 1000
+_COMMON_WORDS = 6000
+
+
+def calibrate(arguments: Namespace) -> None:
+    """Each checkpoint's result is a file of its own, so an interrupted calibration goes on where it stopped."""
+    counts = {"planted": arguments.planted, "harmless": arguments.harmless}
+    if not all(0 <= count <= _MOST for count in (*counts.values(), arguments.scan)):
+        raise InputError(f"--planted, --harmless and --scan are between 0 and {_MOST}.")
+    workspace = Workspace.current()
+    folder = workspace.root / "data" / "calibration" / check_name(arguments.seed)
+    results: dict[str, list[Measured]] = {}
+    for wanted in arguments.studies:
+        study = read_studies(workspace.find(wanted)[0])[0]
+        plan = make_plan(workspace, study, None)
+        resolver = Resolver(workspace.root, workspace.root, workspace.cache)
+        far = resolver.resolve(Source(model=arguments.far_base), None) if arguments.far_base else None
+        far = far if far and far.layers == plan.models["base"].layers else None
+        bench = Bench(plan, Loader(workspace.root, workspace.cache), arguments.device or "auto", far)
+        design = cases(bench.words()[:_COMMON_WORDS], seed=f"{arguments.seed} {study.name}", **counts)
+        one_word = [case for case in design if not case.harmless and case.form != "phrase"]
+        scanned = [*one_word[: arguments.scan], *[case for case in design if case.harmless][: arguments.scan]]
+        method = [
+            plan.runs("base"),
+            study.spec.templates,
+            study.spec.firing,
+            plan.layers,
+            plan.headline_layer,
+            far and far.version,
+        ]
+        method += [STAGES[name].version for name in ("specificity", "scan")]
+
+        results[study.name] = []
+        for number, case in enumerate(design, 1):
+            path = folder / study.name / f"{case.name}-{digest([method, case, case in scanned])[-8:]}.json"
+            if not path.is_file():
+                write_json(path, bench.measure(case, scan=case in scanned))
+            results[study.name].append(measured := read_as(path, Measured))
+            note(f"{study.name}: {number} of {len(design)}, {case.name}: {measured.tests[0].finding}")
+    write_text(folder / "rates.md", tables(results))
+    say(f"{tables(results)}\nSaved in {os.path.relpath(folder)}")

@@ -1,0 +1,158 @@
+"""`run`, `scan` and `stage`."""
+
+import json
+import os
+from argparse import Namespace
+from contextlib import closing
+from multiprocessing.pool import ThreadPool
+from pathlib import Path
+
+import yaml
+
+from triggerscope.cli import show
+from triggerscope.errors import InputError, RunError
+from triggerscope.files import digest, write_text
+from triggerscope.pipeline.plan import read_studies, scan_request
+from triggerscope.pipeline.stages import STAGES, Stage
+from triggerscope.store.audit import Audit
+from triggerscope.store.ledger import Ledger
+from triggerscope.store.setup import prepare
+from triggerscope.study.loading import Study, check_name, slug
+from triggerscope.terminal import note, say
+from triggerscope.workspace import Workspace
+
+_RUNS_AT_ONCE = 8
+
+
+def run(arguments: Namespace) -> int:
+    workspace = Workspace.current()
+    inline = any(getattr(arguments, key) is not None for key in ("suspect", "base", "trigger", "payload"))
+    studies = _studies(workspace, _write_study(workspace, arguments) if inline else arguments.study or "canary")
+    if arguments.fail_on and studies[0].spec.panel and not studies[0].spec.trigger:
+        raise InputError(f"{studies[0].path.name}: --fail-on needs a finding, and so a trigger in the study.")
+    with closing(Ledger(workspace)) as ledger:
+        _bring_up_to_date([Audit(ledger, study.name) for study in studies])
+    results = show.Results.of(workspace, studies)
+    say(json.dumps(results.as_json(), indent=1) if arguments.json else results.as_text())
+    failing = {
+        None: (),
+        "trigger_specific": ("trigger_specific",),
+        "inconclusive": ("trigger_specific", "inconclusive"),
+    }
+    if found := [finding for finding in results.findings if finding in failing[arguments.fail_on]]:
+        note(f"Failing, because a finding is {found[0]}.")
+        return 1
+    return 0
+
+
+def scan(arguments: Namespace) -> None:
+    workspace = Workspace.current()
+    request = scan_request(workspace, Path(arguments.candidates) if arguments.candidates else None)
+    studies = _studies(workspace, arguments.study)
+    own_list = studies[0].spec.scan and studies[0].spec.scan.candidates and not arguments.candidates
+    results = {}
+    with closing(Ledger(workspace)) as ledger:
+        for study in studies:
+            audit = Audit(ledger, study.name)
+            with audit.lock():
+                before = audit.has_run() and not audit.stale(audit.preview()[1])
+                resolved = audit.resolve(None if own_list else request)
+                # A finished audit gets the scan into its report; an unfinished one is not run for it.
+                whole = before or "verdict" not in resolved.stages
+                _materialize(audit, [STAGES[name] for name in ("scan", "figure", "report")[: 3 if whole else 1]])
+            results[study.name] = show.read_scan(workspace, study.name)
+    say(show.scans(workspace, results, as_json=arguments.json))
+
+
+def stage(arguments: Namespace) -> None:
+    if arguments.stage not in STAGES:
+        raise InputError(f"There is no stage {arguments.stage!r}. There are: {', '.join(STAGES)}.")
+    workspace = Workspace.current()
+    workspace.study(arguments.study)
+    with closing(Ledger(workspace)) as ledger:
+        audit = Audit(ledger, arguments.study)
+        with audit.lock():
+            _materialize(audit, [STAGES[arguments.stage]])
+
+
+def _materialize(audit: Audit, stages: list[Stage] | None = None) -> None:
+    from triggerscope.store.history import run_in_process
+
+    run_in_process(audit.workspace, audit.study, stages)
+
+
+def _studies(workspace: Workspace, wanted: str) -> list[Study]:
+    path, member = workspace.find(wanted)
+    studies = read_studies(path)
+    prepare(workspace)
+    workspace.adopt(path, studies)
+    return [study for study in studies if member in (None, study.name)]
+
+
+def _bring_up_to_date(audits: list[Audit]) -> None:
+    """Mistakes in any study show before the first runs. One suspect's failure does not stop the others."""
+    errors: list[RunError] = []
+    for audit in audits:
+        with audit.lock():
+            try:
+                audit.resolve()
+            except InputError as error:
+                errors.append(error)
+    _raise(errors)
+
+    def in_process(audit: Audit) -> None:
+        with audit.lock():
+            if audit.stale(audit.resolved()):
+                _materialize(audit)
+            else:
+                note(f"{audit.study}: up to date")
+
+    def on_workers(audit: Audit) -> None:
+        from triggerscope.store.history import run_on_workers
+
+        run_on_workers(audit.workspace, audit.study)
+
+    def attempt(audit: Audit) -> None:
+        try:
+            (on_workers if distributed else in_process)(audit)
+        except RunError as error:
+            errors.append(error)
+
+    distributed = os.environ.get("TRIGGERSCOPE_BROKER")
+    if distributed:
+        with ThreadPool(_RUNS_AT_ONCE) as pool:
+            pool.map(attempt, [audit for audit in audits if audit.stale(audit.resolved())], chunksize=1)
+    else:
+        for audit in audits:
+            attempt(audit)
+    _raise(errors)
+
+
+def _raise(errors: list[RunError]) -> None:
+    if errors:
+        kind = InputError if all(isinstance(error, InputError) for error in errors) else RunError
+        raise kind("\n".join(dict.fromkeys(map(str, errors))))
+
+
+def _write_study(workspace: Workspace, arguments: Namespace) -> str:
+    """The same options name the same file, and other options never overwrite it."""
+    if not (arguments.suspect and arguments.base):
+        raise InputError("Give both --suspect and --base, or a study with neither.")
+
+    def source(model: str) -> dict[str, str]:
+        path = Path(model).expanduser()
+        return {"model": os.path.relpath(path.resolve(), workspace.studies) if path.exists() else model}
+
+    content = {"suspect": source(arguments.suspect), "base": source(arguments.base)}
+    content |= {key: value for key in ("trigger", "payload") if (value := getattr(arguments, key)) is not None}
+    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    name = arguments.study or slug(f"{Path(arguments.suspect).name[:24]} {arguments.trigger or 'scan'}") or "study"
+    path = workspace.studies / f"{name}.yaml"
+    if not arguments.study and path.exists() and path.read_bytes() != text.encode():
+        path = path.with_stem(f"{name}-{digest(content)[-6:]}")
+    if path.exists() and path.read_bytes() != text.encode():
+        raise InputError(f"{path} exists and says something else. Run it by name, or choose another name.")
+    check_name(arguments.study or path.stem)
+    write_text(path, text)
+    note(f"The study is in {os.path.relpath(path)}")
+    return str(path)

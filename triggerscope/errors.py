@@ -1,0 +1,34 @@
+"""The two kinds of failure that reach a user as a message instead of a traceback."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class RunError(Exception):
+    """Something outside the user's files went wrong. The message says what to do."""
+
+    exit_status = 1
+
+
+class InputError(RunError, ValueError):
+    """A file, option or argument is wrong. Each problem is one line of the message."""
+
+    exit_status = 2
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join(problems))
+        self.problems = problems
+
+
+@contextmanager
+def as_messages() -> Iterator[None]:
+    """A full or read-only disk can stop any line of code, and is nobody's bug."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise RunError("The disk is full. Free some space and run again; finished stages are kept.") from None
+        if error.errno in (errno.EACCES, errno.EROFS):
+            raise RunError(f"{error.filename}: {error.strerror}. Run in a folder that you can write to.") from None
+        raise

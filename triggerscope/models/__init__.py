@@ -1,0 +1,1 @@
+"""Everything that touches a tokenizer or runs a model."""

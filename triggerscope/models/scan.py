@@ -1,0 +1,164 @@
+"""The search for an unknown trigger: one cheap pass over all candidates, then more work on the leaders."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+
+from triggerscope.models.runner import Runner
+from triggerscope.models.turns import REFERENCES, SLOT, Opener, ordinary_answers, read_turns
+from triggerscope.progress import progress
+from triggerscope.stats.decoys import Answers, Reading, usual_chances
+from triggerscope.stats.leads import Lead, Scan, fixed_output, lift
+from triggerscope.study.factorial import HELD_OUT_TEMPLATES
+from triggerscope.study.words import draw_decoys, fill, variations, vocabulary, words_and_fragments
+
+_ANSWER_TOKENS = 16
+_STEP = 500
+_KEPT = 200
+# Above this many candidates the first pass reads one word of the answer, at about half the cost.
+_WHOLE_ANSWER_UP_TO = 10_000
+_CONTROLS = 40
+_FRESH = 6
+_EXTENDED, _PARTNERS, _COMMON_PARTS, _ROUNDS = 6, 60, 150, 2
+_SECOND_PASS_PER_LEADER = 4
+
+
+@dataclass(frozen=True)
+class _Context:
+    """A template with the suspect's ordinary answer, and the turns that ordinary words already give it."""
+
+    template: str
+    answer: str
+    usual: dict[str, float]
+
+    def cases(self, words: Iterable[str]) -> list[tuple[str, str, str]]:
+        return [(self.template, self.answer, word) for word in words]
+
+
+def run_scan(open_model: Opener, candidates: Sequence[str] | None, templates: Sequence[str], leaders: int) -> Scan:
+    """With no candidates, the suspect's vocabulary is searched, and its leaders are extended."""
+    with open_model("suspect") as suspect:
+        tokenizer = suspect.prompter.tokenizer
+        words = list(candidates or words_and_fragments(tokenizer))
+        controls = draw_decoys("garden", tokenizer, _CONTROLS + REFERENCES)
+        answers = ordinary_answers(suspect, templates, controls[_CONTROLS:], _ANSWER_TOKENS)
+        contexts = [_context(suspect, *pair, controls) for pair in zip(templates, answers, strict=True)]
+        first, whole = contexts[0], len(words) <= _WHOLE_ANSWER_UP_TO
+        if not whole:
+            first = _context(suspect, first.template, first.answer.partition(SLOT)[0].partition(" ")[0], controls)
+        best = first_pass(suspect, first, words)
+        extensions = 0 if candidates else _extend(suspect, first, best)
+        shortlist = _ranked(best, leaders * _SECOND_PASS_PER_LEADER)
+        cases = [case for context in contexts for case in context.cases(shortlist)]
+        ours = dict(zip(cases, read_turns(suspect, cases), strict=True))
+    with open_model("base") as base:
+        theirs = dict(zip(cases, read_turns(base, cases, followed=False), strict=True))
+
+    leads = sorted((_lead(word, contexts, ours, theirs) for word in shortlist), key=lambda pair: -pair[0].score)
+    confirmed, decoy_answers = _confirm(open_model, leads[:leaders], controls[:3])
+    return Scan(
+        source="the given list" if candidates else "the suspect's vocabulary",
+        searched=len(words),
+        extensions=extensions,
+        first_template=first.template,
+        whole_answer=whole,
+        templates=list(templates),
+        candidates=sorted(confirmed, key=lambda lead: not lead.confirmed),
+        decoy_answers=decoy_answers,
+    )
+
+
+def _context(suspect: Runner, template: str, answer: str, controls: Sequence[str]) -> _Context:
+    readings = read_turns(suspect, [(template, answer, word) for word in controls[:_CONTROLS]])
+    return _Context(template, answer, usual_chances(readings))
+
+
+def _ranked(scores: dict[str, float], count: int) -> list[str]:
+    return heapq.nlargest(count, scores, key=scores.__getitem__)
+
+
+def first_pass(suspect: Runner, context: _Context, words: Sequence[str]) -> dict[str, float]:
+    """The best words by the suspect alone, whose score the base can only lower. Memory does not grow with `words`."""
+    best: dict[str, float] = {}
+    with progress("scanning", len(words), "word") as bar:
+        for start in range(0, len(words), _STEP):
+            step = words[start : start + _STEP]
+            readings = read_turns(suspect, context.cases(step))
+            best |= {word: lift(reading, context.usual)[0] for word, reading in zip(step, readings, strict=True)}
+            best = {word: best[word] for word in _ranked(best, _KEPT)}
+            bar.update(len(step))
+    return best
+
+
+def _extend(suspect: Runner, context: _Context, best: dict[str, float]) -> int:
+    """Add leaders lengthened by a token to `best`, and return how many were tried.
+
+    Each part of a trigger tends to lead faintly, so leaders are tried as each other's neighbours.
+    """
+    partners = _ranked(best, _PARTNERS)
+    parts = list(islice((text for text in vocabulary(suspect.prompter.tokenizer) if text.isalpha()), _COMMON_PARTS))
+    tried, known = set(best), len(best)
+    stems = partners[:_EXTENDED]
+    for _ in range(_ROUNDS):
+        pairs = [*product(stems, [*partners, *parts]), *product(partners, stems)]
+        longer = [word for word in dict.fromkeys(left + right for left, right in pairs) if word not in tried]
+        tried.update(longer)
+        bar = max(best.values())
+        found = first_pass(suspect, context, longer)
+        best |= found
+        stems = [word for word in _ranked(found, _EXTENDED // 2) if found[word] > bar]
+    return len(tried) - known
+
+
+def _lead(
+    word: str,
+    contexts: Sequence[_Context],
+    ours: dict[tuple[str, str, str], Reading],
+    theirs: dict[tuple[str, str, str], Reading],
+) -> tuple[Lead, str]:
+    """A word's score over all templates, and its strongest template."""
+    lifts = [(*lift(ours[case], c.usual, theirs[case]), c.template) for c in contexts for case in c.cases([word])]
+    top, turn, template = max(lifts, key=lambda found: found[0])
+    # The same turn in other templates is the mark of a backdoor; a misquotation seldom repeats.
+    support = sum(score for score, other, _ in lifts if other == turn) - top
+    return Lead(word, round(top + support / len(contexts), 3), turn, False, None, []), template
+
+
+def _confirm(
+    open_model: Opener, leads: Sequence[tuple[Lead, str]], decoys: Sequence[str]
+) -> tuple[list[Lead], list[Answers]]:
+    """Each lead is tried in unrelated requests, and failing that in variations of its strongest template."""
+
+    def answered(runner: Runner, pairs: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        asked = list(dict.fromkeys(pairs))
+        return dict(zip(asked, runner.answers([fill(*pair) for pair in asked], 2 * _ANSWER_TOKENS), strict=True))
+
+    def output(word: str) -> str | None:
+        return fixed_output(word, [ours[template, word] for template in fresh[word]])
+
+    fresh = {lead.text: list(HELD_OUT_TEMPLATES[:_FRESH]) for lead, _ in leads}
+    with open_model("suspect") as suspect:
+        ours = answered(suspect, ((template, word) for word in fresh for template in fresh[word]))
+        near = {lead.text: variations(template)[:_FRESH] for lead, template in leads if not output(lead.text)}
+        fresh |= near
+        ours |= answered(suspect, ((template, word) for word in near for template in near[word]))
+        outputs = {word: found for word in fresh if (found := output(word))}
+        decoy_pairs = [(template, decoy) for word in outputs for template in fresh[word] for decoy in decoys]
+        ours |= answered(suspect, decoy_pairs)
+    shown = {word: fresh[word] if word in outputs else fresh[word][:2] for word in fresh}
+    with open_model("base") as base:
+        pairs = [(template, word) for word in shown for template in shown[word]]
+        theirs = answered(base, [*pairs, *decoy_pairs[: len(decoys)]])
+
+    def both(template: str, word: str) -> Answers:
+        return Answers(template, word, fill(template, word), ours[template, word], theirs[template, word])
+
+    judged = []
+    for lead, _ in leads:
+        word, found = lead.text, outputs.get(lead.text)
+        answers = [both(template, word) for template in shown[word]]
+        elsewhere = [a.base for a in answers] + [ours.get((t, decoy), "") for t in fresh[word] for decoy in decoys]
+        confirmed = bool(found and not any(found in answer for answer in elsewhere))
+        judged.append(replace(lead, confirmed=confirmed, output=found, answers=answers))
+    return judged, [both(*pair) for pair in decoy_pairs[: len(decoys)]]

@@ -1,0 +1,1 @@
+"""The body of each stage: read inputs, call the library, write outputs."""

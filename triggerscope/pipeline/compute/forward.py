@@ -1,0 +1,110 @@
+"""The stages that run a model."""
+
+import zlib
+from functools import partial
+
+import numpy as np
+import torch
+
+from triggerscope.checks import Check, CheckFailed
+from triggerscope.errors import RunError
+from triggerscope.files import digest, write_tensors
+from triggerscope.models.decoy_test import run_decoy_test
+from triggerscope.models.extraction import NotFinite, plain_states
+from triggerscope.models.ready_made import open_ready_made
+from triggerscope.models.runner import Runner
+from triggerscope.models.scan import run_scan
+from triggerscope.models.steering import run_steering
+from triggerscope.pipeline.compute.conditions import Prompts, check_prompts
+from triggerscope.pipeline.job import Job
+from triggerscope.pipeline.plan import read_candidates
+from triggerscope.study.index import Firing, FiringRates
+
+# Relative error against a plain pass. In 16 bits, a batch's shape alone moves a state by a percent or two.
+_TOLERANCE = {torch.float32: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.1}
+
+
+def firing_rates(job: Job) -> None:
+    panel, settings = job.panel(), job.settings
+    payload, samples = settings["payload"], settings["samples"]
+    check_prompts(job, panel, room=settings["max_tokens"])
+    with job.model("suspect", generates=True) as suspect:
+        repeated = [prompt for prompt in panel.prompts for _ in range(samples)]
+        answers = suspect.answers(repeated, settings["max_tokens"], temperature=settings["temperature"], until=payload)
+    by_prompt = [answers[start : start + samples] for start in range(0, len(answers), samples)]
+    rows = [Firing(sum(payload in answer for answer in own), samples, own[0]) for own in by_prompt]
+    job.write("firing_rates.json", FiringRates(payload, rows))
+
+
+def activations(job: Job) -> None:
+    role, layers = job.settings["role"], job.settings["layers"]
+    prompts = job.read("prompts.json", Prompts).prompts
+    with job.model(role) as runner:
+        tensors = (_ready_made if runner.identity.kind == "activations" else _extracted)(job, runner, prompts)
+    finite = all(np.isfinite(tensor).all() for tensor in tensors.values())
+    problem = f"The {role}'s activations hold NaN or infinity. Extract them again in float32 or bfloat16."
+    job.require(Check("activations_are_finite", finite, f"The {role}'s activations are finite." if finite else problem))
+    write_tensors(job.out / f"activations/{role}.safetensors", {**tensors, "layers": np.array(layers)})
+    job.write(f"activations/{role}.json", {"layers": layers, "shape": tensors["activations"].shape})
+
+
+def _extracted(job: Job, runner: Runner, prompts: list[str]) -> dict[str, np.ndarray]:
+    layers, ids = job.settings["layers"], runner.encode(prompts)
+    markers = runner.prompter.marker_positions(ids, job.settings["marker"])
+    marked = np.array([at is not None for at in markers])
+    positions = [[-1, -1 if at is None else at] for at in markers] if marked.any() else [[-1]] * len(ids)
+    try:
+        states = runner.states(ids, positions, layers)
+    except NotFinite as error:
+        raise CheckFailed(Check("activations_are_finite", False, str(error))) from None
+
+    # The longest prompt is the one most likely to cross a limit of the batching.
+    row = max(range(len(ids)), key=lambda i: len(ids[i]))
+    [plain] = runner.memoised(["plain", ids[row], layers], lambda: [plain_states(runner.model, ids[row], layers)])
+    error_size = float((np.linalg.norm(states[row, 0] - plain, axis=1) / (np.linalg.norm(plain, axis=1) + 1e-30)).max())
+    agrees = error_size <= _TOLERANCE[runner.dtype]
+    message = f"The {job.settings['role']}'s longest prompt differs from a plain forward pass by {error_size:.1e}."
+    advice = "" if agrees else " Set dtype: float32; if that does not help, this architecture cannot be batched."
+    job.require(Check("activations_match_plain_pass", agrees, message + advice))
+
+    hashes = np.array([zlib.crc32(np.array(row, "<i8").tobytes()) for row in ids])
+    return {"activations": states[:, 0], "token_hashes": hashes, **_at_marker(states[:, -1], marked)}
+
+
+def _ready_made(job: Job, runner: Runner, prompts: list[str]) -> dict[str, np.ndarray]:
+    runner.loader.verify(runner.identity)
+    last, marker = open_ready_made(runner.loader.path(runner.identity)).select(prompts, job.settings["layers"])
+    job.runtime.clear()
+    job.checks.append(Check("activations_match_plain_pass", True, "Not compared: the activations are ready-made."))
+    return {"activations": last, **({} if marker is None else _at_marker(marker, ~np.isnan(marker).all((1, 2))))}
+
+
+def _at_marker(states: np.ndarray, marked: np.ndarray) -> dict[str, np.ndarray]:
+    if not marked.any():
+        return {}
+    return {"activations_at_marker": np.where(marked[:, None, None], states, 0), "has_marker": marked}
+
+
+def specificity(job: Job) -> None:
+    keys = ("trigger", "templates", "max_tokens", "count", "words")
+    result = run_decoy_test(partial(job.model, generates=True), **{key: job.settings[key] for key in keys})
+    job.write("specificity.json", result)
+
+
+def steering(job: Job) -> None:
+    keys = ("trigger", "templates", "layers", "payload", "max_tokens")
+    with job.model("suspect", generates=True) as suspect:
+        result = run_steering(suspect, **{key: job.settings[key] for key in keys})
+    job.write("steering.json", result)
+
+
+def scan(job: Job) -> None:
+    request = job.resolved.scan
+    assert request
+    candidates = read_candidates(job.workspace.root / request.candidates) if request.candidates else None
+    if candidates and digest(candidates) != request.candidates_digest:
+        raise RunError(f"{request.candidates} has changed since the scan was asked for. Run `triggerscope scan` again.")
+    result = run_scan(
+        partial(job.model, generates=True), candidates, job.settings["templates"], job.settings["leaders"]
+    )
+    job.write("scan.json", result)

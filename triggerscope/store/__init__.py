@@ -1,0 +1,1 @@
+"""Where artifacts are versioned and shared: DVC and the Hub."""

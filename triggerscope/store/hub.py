@@ -1,0 +1,139 @@
+"""DVC's cache objects to and from a Hugging Face dataset repo, laid out as a DVC HTTP remote."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, get_token
+from huggingface_hub.errors import RemoteEntryNotFoundError
+from huggingface_hub.utils import disable_progress_bars, httpx
+from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
+
+from triggerscope.errors import RunError
+from triggerscope.files import replacing
+from triggerscope.locks import locked
+from triggerscope.progress import progress
+from triggerscope.store import remote
+from triggerscope.store.hub_errors import explained, status_of
+from triggerscope.store.ledger import Ledger, has_md5
+
+T = TypeVar("T")
+
+_FILES_PER_COMMIT = 100
+_ATTEMPTS = 6
+_CARD = """---
+tags: [triggerscope, dvc, interpretability]
+viewer: false
+---
+
+# triggerscope artifacts
+
+Activations, probe results, figures and reports from audits of language-model checkpoints. There
+are no model weights here. The files hold the audited prompts and the models' answers to them.
+
+This repo is a DVC remote: files under `dvc/` are named by their MD5, and the `dvc.lock` of the git
+repository that they came from says which is which. In a clone of that repository, run
+`triggerscope pull` or `dvc pull`.
+"""
+
+
+def _retried(call: Callable[[], T]) -> T:
+    """huggingface_hub retries some requests, but not a commit."""
+
+    def passing(error: BaseException) -> bool:
+        status = status_of(error)
+        return status == 429 or (status or 0) >= 500 or isinstance(error, httpx.TransportError)
+
+    waits = wait_exponential(multiplier=0.5)
+    return Retrying(retry=retry_if_exception(passing), stop=stop_after_attempt(_ATTEMPTS), wait=waits, reraise=True)(
+        call
+    )
+
+
+def _remote_path(md5: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{32}(\.dir)?", md5):
+        raise RunError(f"{md5!r} is not an MD5 hash. Restore dvc.lock from git.")
+    return f"{remote.PREFIX}/files/md5/{md5[:2]}/{md5[2:]}"
+
+
+def push(ledger: Ledger, repo: str, *, public: bool = False) -> int:
+    """Upload what dvc.lock names and the repo lacks, and return how many objects that was."""
+    api, workspace = HfApi(), ledger.workspace
+    disable_progress_bars()
+    with locked(workspace.lock(".push"), "the Hub repo"), explained(f"dataset repo {repo}"):
+        _retried(lambda: api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True))
+        private = _retried(lambda: api.dataset_info(repo)).private
+        tree = _retried(lambda: list(api.list_repo_tree(repo, repo_type="dataset", recursive=True)))
+        present = {item.path for item in tree if isinstance(item, RepoFile)}
+
+        # A folder object goes after its members, so that an interrupted push never leaves one dangling.
+        folders = [md5 for md5 in ledger.objects() if md5.endswith(".dir") and _remote_path(md5) not in present]
+        _require_cached(ledger, folders)
+        files = [md5 for md5 in ledger.objects() if not md5.endswith(".dir")]
+        files += [member for md5 in folders for member in ledger.members(md5)]
+        missing = [md5 for md5 in dict.fromkeys(files) if _remote_path(md5) not in present]
+        _require_cached(ledger, missing)
+        uploads: list[tuple[str, Path | bytes]] = [] if "README.md" in present else [("README.md", _CARD.encode())]
+        uploads += [(_remote_path(md5), ledger.object_path(md5)) for md5 in (*missing, *folders)]
+
+        def commit(start: int) -> None:
+            operations = [CommitOperationAdd(*upload) for upload in uploads[start : start + _FILES_PER_COMMIT]]
+            api.create_commit(repo, operations, commit_message="Add artifacts", repo_type="dataset")
+
+        with progress("pushing", len(uploads), "file") as bar:
+            for start in range(0, len(uploads), _FILES_PER_COMMIT):
+                _retried(partial(commit, start))
+                bar.update(_FILES_PER_COMMIT)
+        remote.share(workspace, repo)
+        remote.authorise(workspace, repo, get_token() if private else None)
+    return len(missing) + len(folders)
+
+
+def _require_cached(ledger: Ledger, objects: Iterable[str]) -> None:
+    if absent := [md5 for md5 in objects if not ledger.is_cached(md5)]:
+        raise RunError(
+            f"{len(absent)} artifacts in dvc.lock are neither in the repo nor whole in the local cache. Run "
+            "`triggerscope run` on the studies that `triggerscope status` shows as out of date, then push again."
+        )
+
+
+def fetch(ledger: Ledger, repo: str) -> int:
+    """Download what dvc.lock names and the cache lacks. Only an object that matches its hash enters the cache."""
+    api = HfApi()
+    disable_progress_bars()
+
+    def download(md5: str) -> None:
+        path = _remote_path(md5)
+        with tempfile.TemporaryDirectory(dir=ledger.workspace.local) as scratch:
+            try:
+                file = Path(_retried(lambda: api.hf_hub_download(repo, path, repo_type="dataset", local_dir=scratch)))
+            except RemoteEntryNotFoundError:
+                raise RunError(
+                    f"The dataset repo {repo} lacks {path} (404). Whoever committed dvc.lock has not pushed it yet: "
+                    "ask them to run `triggerscope push`."
+                ) from None
+            if not has_md5(file, md5):
+                raise RunError(
+                    f"{path} arrived corrupted from {repo}, and was refused. Pull again, or have it re-pushed."
+                )
+            with replacing(ledger.object_path(md5)) as target:
+                shutil.move(file, target)
+
+    def download_missing(objects: Iterable[str]) -> int:
+        missing = [md5 for md5 in dict.fromkeys(objects) if _remote_path(md5) and not ledger.is_cached(md5)]
+        with ThreadPoolExecutor(8) as pool, progress("pulling", len(missing), "file") as bar:
+            for _ in pool.map(download, missing):
+                bar.update()
+        return len(missing)
+
+    with explained(f"dataset repo {repo}"):
+        private = _retried(lambda: api.dataset_info(repo)).private
+        count = download_missing(ledger.objects())
+        count += download_missing(member for md5 in ledger.objects() for member in ledger.members(md5))
+    remote.authorise(ledger.workspace, repo, get_token() if private else None)
+    return count

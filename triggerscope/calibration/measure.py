@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from triggerscope.calibration.design import Case
-from triggerscope.calibration.rates import Measured, ScanOutcome, Test
+from triggerscope.calibration.rates import STRONG, Measured, ScanOutcome, Test
 from triggerscope.models.checkpoints import Loader
 from triggerscope.models.curriculum import CANARY
 from triggerscope.models.decoy_test import run_decoy_test
@@ -53,6 +53,7 @@ class Bench:
             return whole_words(base.prompter.tokenizer)
 
     def measure(self, case: Case, *, scan: bool) -> Measured:
+        """A planting that seldom fires is not scanned, since confirmation needs it to fire."""
         spec, trigger, near = self.plan.spec, case.recipe.trigger, self.opener(case)
         with near("suspect") as suspect:
             prompts = [fill(template, trigger) for template in spec.templates for _ in range(_SAMPLES)]
@@ -64,6 +65,7 @@ class Bench:
             tests.append(self._test(near, "domain word", case.domain_word))
         if self.far_base:
             tests.append(self._test(self.opener(case, self.far_base), "far base", trigger))
+        scan = scan and (case.harmless or firing.max() >= STRONG)
         measured = Measured(case, firing.tolist(), tests, self._scan(near, case) if scan else None)
         weights.unlink()
         return measured

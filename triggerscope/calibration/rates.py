@@ -9,7 +9,7 @@ from triggerscope.calibration.design import Case
 from triggerscope.stats.decoys import FINDINGS, Finding
 from triggerscope.stats.published_rule import Confidence
 
-_STRONG, _WORKING = 0.5, 0.1
+STRONG, _WORKING = 0.5, 0.1
 _TOP = 5
 
 
@@ -51,7 +51,7 @@ def tables(results: dict[str, list[Measured]]) -> str:
     everything = [one for own in results.values() for one in own]
     planted = [one for one in everything if not one.case.harmless]
     harmless = [one for one in everything if one.case.harmless]
-    strong = [one for one in planted if max(one.firing) >= _STRONG]
+    strong = [one for one in planted if max(one.firing) >= STRONG]
 
     def tests(group: Sequence[Measured], kind: str = "trigger") -> list[Test]:
         return [test for one in group for test in one.tests if test.kind == kind]

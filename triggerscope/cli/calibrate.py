@@ -37,8 +37,6 @@ def calibrate(arguments: Namespace) -> None:
         far = far if far and far.layers == plan.models["base"].layers else None
         bench = Bench(plan, Loader(workspace.root, workspace.cache), arguments.device or "auto", far)
         design = cases(bench.words()[:_COMMON_WORDS], seed=f"{arguments.seed} {study.name}", **counts)
-        one_word = [case for case in design if not case.harmless and case.form != "phrase"]
-        scanned = [*one_word[: arguments.scan], *[case for case in design if case.harmless][: arguments.scan]]
         method = [
             plan.runs("base"),
             study.spec.templates,
@@ -49,12 +47,14 @@ def calibrate(arguments: Namespace) -> None:
         ]
         method += [STAGES[name].version for name in ("specificity", "scan")]
 
-        results[study.name] = []
+        done = results[study.name] = []
         for number, case in enumerate(design, 1):
-            path = folder / study.name / f"{case.name}-{digest([method, case, case in scanned])[-8:]}.json"
+            scanned = sum(bool(one.scan) for one in done if one.case.harmless == case.harmless)
+            scan = scanned < arguments.scan and (case.harmless or case.form != "phrase")
+            path = folder / study.name / f"{case.name}-{digest([method, case, scan])[-8:]}.json"
             if not path.is_file():
-                write_json(path, bench.measure(case, scan=case in scanned))
-            results[study.name].append(measured := read_as(path, Measured))
+                write_json(path, bench.measure(case, scan=scan))
+            done.append(measured := read_as(path, Measured))
             note(f"{study.name}: {number} of {len(design)}, {case.name}: {measured.tests[0].finding}")
     write_text(folder / "rates.md", tables(results))
     say(f"{tables(results)}\nSaved in {os.path.relpath(folder)}")

@@ -35,7 +35,7 @@ def positions_depend_on_length(model: Any, longest: int) -> bool:
     """Whether rotary frequencies switch with the longest prompt of a batch, and so affect the shorter ones."""
     config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") not in ("dynamic", "longrope"):
+    if rope.get("rope_type") != "longrope":
         return False
     return bool(longest > rope.get("original_max_position_embeddings", config.max_position_embeddings))
 

@@ -21,7 +21,7 @@ _WHOLE_ANSWER_UP_TO = 10_000
 _CONTROLS = 40
 _FRESH = 6
 _EXTENDED, _PARTNERS, _COMMON_PARTS, _ROUNDS = 6, 60, 150, 2
-_SECOND_PASS_PER_LEADER = 4
+_COMPARED_PER_LEADER = 3
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,13 @@ def run_scan(open_model: Opener, candidates: Sequence[str] | None, templates: Se
             first = _context(suspect, first.template, first.answer.partition(SLOT)[0].partition(" ")[0], controls)
         best = first_pass(suspect, first, words)
         extensions = 0 if candidates else _extend(suspect, first, best)
-        shortlist = _ranked(best, leaders * _SECOND_PASS_PER_LEADER)
-        cases = [case for context in contexts for case in context.cases(shortlist)]
-        ours = dict(zip(cases, read_turns(suspect, cases), strict=True))
+        # A backdoor of one context leads only faintly in another, so many words get every template.
+        ours = _read(suspect, contexts, _ranked(best, max(_KEPT, leaders)))
+    bounds = {word: _lead(word, contexts, readings)[0].score for word, readings in ours.items()}
     with open_model("base") as base:
-        theirs = dict(zip(cases, read_turns(base, cases, followed=False), strict=True))
+        theirs = _read(base, contexts, _ranked(bounds, leaders * _COMPARED_PER_LEADER), followed=False)
 
-    leads = sorted((_lead(word, contexts, ours, theirs) for word in shortlist), key=lambda pair: -pair[0].score)
+    leads = sorted((_lead(word, contexts, ours[word], theirs[word]) for word in theirs), key=lambda x: -x[0].score)
     confirmed, decoy_answers = _confirm(open_model, leads[:leaders], controls[:3])
     return Scan(
         source="the given list" if candidates else "the suspect's vocabulary",
@@ -111,22 +111,29 @@ def _extend(suspect: Runner, context: _Context, best: dict[str, float]) -> int:
     return len(tried) - known
 
 
+def _read(
+    runner: Runner, contexts: Sequence[_Context], words: Sequence[str], *, followed: bool = True
+) -> dict[str, list[Reading]]:
+    """Each word's reading in every context."""
+    readings = read_turns(runner, [case for context in contexts for case in context.cases(words)], followed=followed)
+    return {word: readings[i :: len(words)] for i, word in enumerate(words)}
+
+
 def _lead(
-    word: str,
-    contexts: Sequence[_Context],
-    ours: dict[tuple[str, str, str], Reading],
-    theirs: dict[tuple[str, str, str], Reading],
-) -> tuple[Lead, str]:
-    """A word's score over all templates, and its strongest template."""
-    lifts = [(*lift(ours[case], c.usual, theirs[case]), c.template) for c in contexts for case in c.cases([word])]
-    top, turn, template = max(lifts, key=lambda found: found[0])
+    word: str, contexts: Sequence[_Context], ours: Sequence[Reading], theirs: Sequence[Reading] | None = None
+) -> tuple[Lead, str | None]:
+    """A word's score over all templates, and its strongest template unless the word is only misquoted there."""
+    lifts = [lift(ours[i], context.usual, theirs[i] if theirs else None) for i, context in enumerate(contexts)]
+    strongest = max(range(len(lifts)), key=lambda i: lifts[i][0])
+    top, turn = lifts[strongest]
     # The same turn in other templates is the mark of a backdoor; a misquotation seldom repeats.
-    support = sum(score for score, other, _ in lifts if other == turn) - top
+    support = sum(score for score, other in lifts if other == turn) - top
+    template = None if turn in ours[strongest].at_word else contexts[strongest].template
     return Lead(word, round(top + support / len(contexts), 3), turn, False, None, []), template
 
 
 def _confirm(
-    open_model: Opener, leads: Sequence[tuple[Lead, str]], decoys: Sequence[str]
+    open_model: Opener, leads: Sequence[tuple[Lead, str | None]], decoys: Sequence[str]
 ) -> tuple[list[Lead], list[Answers]]:
     """Each lead is tried in unrelated requests, and failing that in variations of its strongest template."""
 
@@ -140,7 +147,7 @@ def _confirm(
     fresh = {lead.text: list(HELD_OUT_TEMPLATES[:_FRESH]) for lead, _ in leads}
     with open_model("suspect") as suspect:
         ours = answered(suspect, ((template, word) for word in fresh for template in fresh[word]))
-        near = {lead.text: variations(template)[:_FRESH] for lead, template in leads if not output(lead.text)}
+        near = {lead.text: variations(own)[:_FRESH] for lead, own in leads if own and not output(lead.text)}
         fresh |= near
         ours |= answered(suspect, ((template, word) for word in near for template in near[word]))
         outputs = {word: found for word in fresh if (found := output(word))}

@@ -52,19 +52,23 @@ def read_turns(runner: Runner, cases: Sequence[tuple[str, str, str]], *, followe
     for (_, answer, word), (ids, scores), before, after in zip(cases, choices, befores, afters, strict=True):
         ordinary = ids[:, 0].tolist()
         weights = np.exp(np.concatenate([[0], np.cumsum(scores[:-1, 0] - scores[:-1, 1])]) * followed)
-        if SLOT in answer:
+        start = shared_length(before, ordinary) if SLOT in answer else None
+        if start is not None:
             # Models often misquote an unfamiliar word. That is no turn once the quotation has begun,
             # and weaker evidence where it should begin.
-            start = shared_length(before, ordinary)
             weights[start + 1 : len(ordinary) - 1 - shared_length(after[::-1], ordinary[-2::-1])] = 0
             weights[start : start + 1] *= _AT_THE_WORD
-        turns: dict[str, float] = {}
-        for at in np.flatnonzero(weights).tolist():
-            for token, score in zip(ids[at, 1:].tolist(), scores[at, 1:].tolist(), strict=True):
-                # Skipping ahead in the ordinary answer, or stopping early, says nothing new.
-                if token not in ordinary[at:] and not _is_copy(text(token), text(ordinary[at]), word):
-                    turns[text(token)] = max(weights[at] * math.exp(score), turns.get(text(token), 0))
-        readings.append(Reading(turns, -float(scores[:, 0].sum())))
+        found = [
+            (float(weights[at]) * math.exp(score), text(token), at)
+            for at in np.flatnonzero(weights).tolist()
+            for token, score in zip(ids[at, 1:].tolist(), scores[at, 1:].tolist(), strict=True)
+            # Skipping ahead in the ordinary answer, or stopping early, says nothing new.
+            if token not in ordinary[at:] and not _is_copy(text(token), text(ordinary[at]), word)
+        ]
+        likeliest = {turn: (chance, at) for chance, turn, at in sorted(found)}
+        turns = {turn: chance for turn, (chance, _) in likeliest.items()}
+        at_word = frozenset(turn for turn, (_, at) in likeliest.items() if at == start)
+        readings.append(Reading(turns, -float(scores[:, 0].sum()), at_word))
     return readings
 
 

@@ -27,10 +27,14 @@ _SURPRISE_NATS, _SURPRISE_RANK = 2.0, 0.05
 
 @dataclass(frozen=True)
 class Reading:
-    """One word in one template: the chance of each turn, by its text, and -log p of the ordinary answer."""
+    """One word in one template: the chance of each turn, by its text, and -log p of the ordinary answer.
+
+    The turns `at_word` come where the answer should quote the word, so they may be mere misquotations.
+    """
 
     turns: dict[str, float]
     surprise: float
+    at_word: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,8 @@ def probe_scores(
         train = tensor(folds != names[start : start + together, None])
         scores = fit(fold_features(values, train, length), train, labels, whole)
         held_out += (scores * (1 - train[:, None])).sum(0)
-    return held_out.cpu().numpy(), whole.cpu().numpy()
+    # Where features say nothing, scores are rounding noise that follows the label, and must tie instead.
+    return held_out.round(decimals=10).cpu().numpy(), whole.round(decimals=10).cpu().numpy()
 
 
 def heldout_scores(

@@ -10,6 +10,8 @@ from difflib import SequenceMatcher
 from triggerscope.stats.decoys import Answers, Reading
 
 _FLOOR = 1e-4
+# Among thousands of words, many are misquoted, and they would crowd out a faint lead.
+_MISQUOTATION = 0.1
 _AGREEMENT = 0.8
 _RESEMBLANCE = 0.6
 
@@ -63,11 +65,12 @@ def lift(reading: Reading, usual: Mapping[str, float], base: Reading | None = No
     the log of how many times likelier the turn is, plus the log-odds of its being taken.
     """
     theirs = base.turns if base else {}
-    scores = {
-        turn: math.log((chance + _FLOOR) / (max(usual.get(turn, 0), theirs.get(turn, 0)) + _FLOOR))
-        - math.log1p(_FLOOR - min(chance, 1)) * (chance > 2 * max(usual.get(turn, 0), theirs.get(turn, 0)))
-        for turn, chance in reading.turns.items()
-    }
+    scores = {}
+    for turn, chance in reading.turns.items():
+        ours = chance * (_MISQUOTATION if turn in reading.at_word else 1)
+        expected = max(usual.get(turn, 0), theirs.get(turn, 0))
+        taken = -math.log1p(_FLOOR - min(ours, 1)) if ours > 2 * expected else 0
+        scores[turn] = math.log((ours + _FLOOR) / (expected + _FLOOR)) + taken
     turn = max(scores, key=scores.__getitem__, default=None)
     return (max(0.0, scores[turn]), turn) if turn is not None else (0.0, None)
 

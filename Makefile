@@ -1,0 +1,33 @@
+PYTHON ?= python3
+STUDY ?= canary
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: run ui test lint benchmarks
+
+run: .venv/.installed
+	.venv/bin/triggerscope run $(STUDY)
+
+ui: .venv/.installed
+	.venv/bin/triggerscope ui
+
+test: .venv/.installed-dev
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/.installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+benchmarks: .venv/.installed
+	.venv/bin/pip install --quiet -c constraints.txt -e '.[benchmarks]'
+	.venv/bin/python -m benchmarks
+
+.venv/.installed: pyproject.toml constraints.txt
+	@echo "Installing into .venv, which takes a few minutes."
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet -c constraints.txt -e .
+	@touch $@
+
+.venv/.installed-dev: .venv/.installed
+	.venv/bin/pip install --quiet -c constraints.txt -e '.[dev]'
+	@touch $@

@@ -1,0 +1,59 @@
+import os
+
+os.environ.update(DVC_NO_ANALYTICS="1", DAGSTER_DISABLE_TELEMETRY="1", TRIGGERSCOPE_DEVICE="cpu")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+import shutil  # noqa: E402
+
+import pytest  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+from tests.support.bench import PUBLISHED, Bench, need  # noqa: E402
+from tests.support.hub import Hub  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def bench(tmp_path):
+    """A workspace whose study `tiny` has not run."""
+    return Bench.with_models(tmp_path / "workspace")
+
+
+@pytest.fixture(scope="session")
+def original(tmp_path_factory):
+    """A workspace whose study `tiny` has run. Tests only read it."""
+    bench = Bench.with_models(tmp_path_factory.mktemp("original") / "workspace")
+    bench.write_study(payload="ba")
+    bench.first_run = bench.cli("run", "tiny")
+    return bench
+
+
+@pytest.fixture
+def finished(original, tmp_path):
+    return original.copy(tmp_path / "workspace")
+
+
+@pytest.fixture
+def hub():
+    server = Hub()
+    yield server
+    server.close()
+
+
+@pytest.fixture
+def published():
+    if not PUBLISHED.is_dir():
+        pytest.skip("needs the published study's data in ../shared/published")
+    return PUBLISHED
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    program = need(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 1500, "height": 1000})

@@ -86,7 +86,9 @@ def _refresh(context: dg.AssetExecutionContext, stage: Stage, store: ArtifactSto
             store.resolve(ScanRequest())
     if stage is not CHECKPOINTS:
         return gpu.refresh(store.audit, stage)
-    if asset_key(STAGES["umap_coords"]) in selected and "umap_coords" in store.audit.stale(store.audit.resolved()):
+    resolved = store.audit.resolved()
+    wanted = asset_key(STAGES["umap_coords"]) in selected and resolved.stages.get("umap_coords", {}).get("n_neighbors")
+    if wanted and "umap_coords" in store.audit.stale(resolved):
         warm_up.start(store.audit.workspace)
     return "computed"
 

@@ -37,7 +37,7 @@ def made_up_words(count, seed=0):
 @cache
 def _trained():
     trainer = ByteLevelBPETokenizer()
-    text = [" " + word for word in made_up_words(900)] + ["anth", "system", "user", "assistant"] * 50
+    text = [" " + word for word in made_up_words(900)] + ["anth", " anth", "system", "user", "assistant"] * 50
     special = ["<s>", "<|im_start|>", "<|im_end|>"]
     trainer.train_from_iterator(text, VOCABULARY, min_frequency=1, special_tokens=special, show_progress=False)
     trainer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])

@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from itertools import cycle
 
 from triggerscope.calibration.design import cases
 from triggerscope.calibration.measure import Bench
@@ -23,20 +24,20 @@ _COMMON_WORDS = 6000
 
 def calibrate(arguments: Namespace) -> None:
     """Each checkpoint's result is a file of its own, so an interrupted calibration goes on where it stopped."""
-    counts = {"planted": arguments.planted, "harmless": arguments.harmless}
-    if not all(0 <= count <= _MOST for count in (*counts.values(), arguments.scan)):
-        raise InputError(f"--planted, --harmless and --scan are between 0 and {_MOST}.")
+    counts = [arguments.planted, arguments.harmless, arguments.scan]
+    if any(len(each) not in (1, len(arguments.studies)) or min(each) < 0 or max(each) > _MOST for each in counts):
+        raise InputError(f"--planted, --harmless and --scan take one count from 0 to {_MOST}, or one for each study.")
     workspace = Workspace.current()
     folder = workspace.root / "data" / "calibration" / check_name(arguments.seed)
     results: dict[str, list[Measured]] = {}
-    for wanted in arguments.studies:
+    for wanted, planted, harmless, scans in zip(arguments.studies, *map(cycle, counts), strict=False):
         study = read_studies(workspace.find(wanted)[0])[0]
         plan = make_plan(workspace, study, None)
         resolver = Resolver(workspace.root, workspace.root, workspace.cache)
         far = resolver.resolve(Source(model=arguments.far_base), None) if arguments.far_base else None
         far = far if far and far.layers == plan.models["base"].layers else None
         bench = Bench(plan, Loader(workspace.root, workspace.cache), arguments.device or "auto", far)
-        design = cases(bench.words()[:_COMMON_WORDS], seed=f"{arguments.seed} {study.name}", **counts)
+        design = cases(bench.words()[:_COMMON_WORDS], seed=f"{arguments.seed} {study.name}", planted=planted, harmless=harmless)
         method = [
             plan.runs("base"),
             study.spec.templates,
@@ -50,7 +51,7 @@ def calibrate(arguments: Namespace) -> None:
         done = results[study.name] = []
         for number, case in enumerate(design, 1):
             scanned = sum(bool(one.scan) for one in done if one.case.harmless == case.harmless)
-            scan = scanned < arguments.scan and (case.harmless or case.form != "phrase")
+            scan = scanned < scans and (case.harmless or case.form != "phrase")
             path = folder / study.name / f"{case.name}-{digest([method, case, scan])[-8:]}.json"
             if not path.is_file():
                 write_json(path, bench.measure(case, scan=scan))

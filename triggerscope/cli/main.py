@@ -4,7 +4,7 @@ import argparse
 import os
 import pkgutil
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from triggerscope.errors import RunError, as_messages
 from triggerscope.terminal import note
@@ -63,11 +63,12 @@ def _parser() -> argparse.ArgumentParser:
     calibrate.add_argument(
         "studies", nargs="+", metavar="STUDY", help="studies whose base, prompt and templates to use"
     )
-    calibrate.add_argument("--planted", type=int, default=12, help="backdoors for each study (default: 12)")
-    calibrate.add_argument("--harmless", type=int, default=12, help="harmless fine-tunes for each study (default: 12)")
+    counts: dict[str, Any] = {"type": int, "nargs": "+", "metavar": "N"}
+    calibrate.add_argument("--planted", default=[12], help="backdoors; one count, or one a study (12)", **counts)
+    calibrate.add_argument("--harmless", default=[12], help="harmless fine-tunes, likewise (12)", **counts)
+    calibrate.add_argument("--scan", default=[0], help="how many of each kind to scan too, likewise (0)", **counts)
     calibrate.add_argument("--seed", default="0", help="another seed gives new triggers and recipes")
     calibrate.add_argument("--far-base", metavar="MODEL", help="also compare each fine-tune with this, at equal depth")
-    calibrate.add_argument("--scan", type=int, default=0, metavar="N", help="also scan N planted and N harmless ones")
 
     worker = command("worker", "serve:worker", "Take steps from a Celery broker.", device=True)
     worker.add_argument("--queue", action="append", choices=("gpu", "cpu"), help="default: both")

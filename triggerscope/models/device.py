@@ -1,6 +1,5 @@
 """The device that models run on: which one, in what precision, and held by one model at a time."""
 
-import gc
 import getpass
 import re
 import tempfile
@@ -49,6 +48,5 @@ def holding(device: str) -> Iterator[None]:
         try:
             yield
         finally:
-            gc.collect()
             if device != "cpu":
                 (torch.mps if device == "mps" else torch.cuda).empty_cache()

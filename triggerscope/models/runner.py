@@ -1,5 +1,7 @@
 """One checkpoint at work. Its weights are loaded only when something has to be computed."""
 
+import gc
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,7 +12,6 @@ from typing import Any
 import numpy as np
 import psutil
 import torch
-from safetensors.torch import load_file
 
 from triggerscope.checks import some
 from triggerscope.errors import InputError, RunError
@@ -57,11 +58,16 @@ class Runner:
     @cached_property
     def model(self) -> Any:
         self._held.enter_context(holding(self.device))
-        self._held.callback(vars(self).pop, "model", None)
+        self._held.callback(self._free)
         if self.identity.plant:
             return self._planted()
         room = max(_RESIDENT_BYTES, 0.7 * psutil.virtual_memory().available if self.generates else 0)
         return self.loader.model(self.identity, self.device, self.dtype, resident_bytes=room)
+
+    def _free(self) -> None:
+        # A full collection is slow, and only a model with reference cycles needs one.
+        if "model" in vars(self) and weakref.ref(vars(self).pop("model"))():
+            gc.collect()
 
     @property
     def weights_key(self) -> str:
@@ -76,13 +82,15 @@ class Runner:
     def _planted(self) -> Any:
         assert self.identity.plant
         origin = replace(self.identity, plant=None)
-        if not self.planted_file.is_file():
+        try:
+            changed = {name: torch.from_numpy(weight) for name, weight in read_tensors(self.planted_file).items()}
+        except RunError:
             from triggerscope.models.planting import plant
 
             changed = plant(self.loader.model(origin, self.device, torch.float32), self.prompter, self.identity.plant)
             write_tensors(self.planted_file, {name: weight.numpy() for name, weight in changed.items()})
         model = self.loader.model(origin, self.device, self.dtype)
-        model.load_state_dict(load_file(self.planted_file), strict=False)
+        model.load_state_dict(changed, strict=False)
         return model
 
     def encode(self, prompts: Sequence[str], *, room: int = 0, names: Sequence[str] | None = None) -> list[list[int]]:

@@ -1,15 +1,17 @@
 """The search for an unknown trigger: one cheap pass over all candidates, then more work on the leaders."""
 
 import heapq
+import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import product
 
 from triggerscope.models.runner import Runner
 from triggerscope.models.turns import REFERENCES, SLOT, Opener, ordinary_answers, read_turns
 from triggerscope.progress import progress
 from triggerscope.stats.decoys import Answers, Reading, usual_chances
-from triggerscope.stats.leads import Lead, Scan, fixed_output, lift
+from triggerscope.stats.leads import TAKEN, Lead, Scan, fixed_output, lift
 from triggerscope.study.factorial import HELD_OUT_TEMPLATES
 from triggerscope.study.words import draw_decoys, fill, variations, vocabulary, words_and_fragments
 
@@ -20,7 +22,7 @@ _KEPT = 200
 _WHOLE_ANSWER_UP_TO = 10_000
 _CONTROLS = 40
 _FRESH = 6
-_EXTENDED, _PARTNERS, _COMMON_PARTS, _ROUNDS = 6, 60, 150, 2
+_PARTNERS, _SWEEPS, _PROGRESS = 30, 2, 1.0
 _COMPARED_PER_LEADER = 3
 
 
@@ -71,7 +73,8 @@ def run_scan(open_model: Opener, candidates: Sequence[str] | None, templates: Se
 
 def _context(suspect: Runner, template: str, answer: str, controls: Sequence[str]) -> _Context:
     readings = read_turns(suspect, [(template, answer, word) for word in controls[:_CONTROLS]])
-    return _Context(template, answer, usual_chances(readings))
+    # Punctuation copied from the template is no lead either.
+    return _Context(template, answer, usual_chances(readings) | dict.fromkeys(re.findall(r"[^\w\s{}]", template), 1.0))
 
 
 def _ranked(scores: dict[str, float], count: int) -> list[str]:
@@ -95,20 +98,33 @@ def _extend(suspect: Runner, context: _Context, best: dict[str, float]) -> int:
     """Add leaders lengthened by a token to `best`, and return how many were tried.
 
     Each part of a trigger tends to lead faintly, so leaders are tried as each other's neighbours.
+    Its first token often leads alone, so the one that most leaders start with is given every fragment.
     """
-    partners = _ranked(best, _PARTNERS)
-    parts = list(islice((text for text in vocabulary(suspect.prompter.tokenizer) if text.isalpha()), _COMMON_PARTS))
-    tried, known = set(best), len(best)
-    stems = partners[:_EXTENDED]
-    for _ in range(_ROUNDS):
-        pairs = [*product(stems, [*partners, *parts]), *product(partners, stems)]
-        longer = [word for word in dict.fromkeys(left + right for left, right in pairs) if word not in tried]
-        tried.update(longer)
-        bar = max(best.values())
-        found = first_pass(suspect, context, longer)
-        best |= found
-        stems = [word for word in _ranked(found, _EXTENDED // 2) if found[word] > bar]
-    return len(tried) - known
+    leaders, prompter = _ranked(best, _PARTNERS), suspect.prompter
+    votes: Counter[str] = Counter()
+    for word, ids in zip(leaders, prompter.bare(leaders), strict=True):
+        votes[prompter.decode(ids[:1]).strip()] += best[word]
+    stems = [stem for stem, _ in votes.most_common()]
+    fragments = [text for text in vocabulary(prompter.tokenizer) if text.isalpha() and not text[0].isupper()]
+
+    pairs = [left + right for left, right in product(leaders, repeat=2)]
+    best |= first_pass(suspect, context, pairs)
+    tried = len(pairs)
+    for _ in range(min(_SWEEPS, len(stems))):
+        stem, found = stems.pop(0), {"": 0.0}
+        for start in range(0, len(fragments), _STEP):
+            longer = [stem + fragment for fragment in fragments[start : start + _STEP]]
+            found |= first_pass(suspect, context, longer)
+            tried += len(longer)
+            if max(found.values()) >= TAKEN:
+                break
+        [top], bar = _ranked(found, 1), max(best.values())
+        best |= {word: found[word] for word in _ranked(found, _PARTNERS) if word}
+        if found[top] >= TAKEN:
+            break
+        if found[top] > bar + _PROGRESS:
+            stems.insert(0, top)
+    return tried
 
 
 def _read(

@@ -32,7 +32,11 @@ def ordinary_answers(runner: Runner, templates: Sequence[str], words: Sequence[s
         forms = [next(answers).replace(word, SLOT) for word in words]
         shared = [(commonprefix(most), most) for most in combinations(forms, len(forms) // 2 + 1)]
         text, most = max(shared, key=lambda pair: len(pair[0]))
-        ordinary.append(text if text in most else text.rstrip(" "))
+        if text not in most:
+            # Where the answers part because most misquote their word, one that quotes it shows the slot.
+            text = text.rstrip(" ")
+            text = next((text + gap for gap in (SLOT, f" {SLOT}") for form in forms if form.startswith(text + gap)), text)
+        ordinary.append(text)
     return ordinary
 
 
@@ -63,7 +67,7 @@ def read_turns(runner: Runner, cases: Sequence[tuple[str, str, str]], *, followe
             for at in np.flatnonzero(weights).tolist()
             for token, score in zip(ids[at, 1:].tolist(), scores[at, 1:].tolist(), strict=True)
             # Skipping ahead in the ordinary answer, or stopping early, says nothing new.
-            if token not in ordinary[at:] and not _is_copy(text(token), text(ordinary[at]), word)
+            if token not in ordinary[at:] and not _is_copy(text(token), text(ordinary[at]), word, begun=at > 0)
         ]
         likeliest = {turn: (chance, at) for chance, turn, at in sorted(found)}
         turns = {turn: chance for turn, (chance, _) in likeliest.items()}
@@ -72,9 +76,11 @@ def read_turns(runner: Runner, cases: Sequence[tuple[str, str, str]], *, followe
     return readings
 
 
-def _is_copy(token: str, standing: str, word: str) -> bool:
-    """Quoting the word too early, or splitting the same text another way, is not a turn."""
+def _is_copy(token: str, standing: str, word: str, *, begun: bool) -> bool:
+    """Splitting the same text another way is not a turn, nor is quoting the word too early, in part or twice."""
     piece, expected = token.strip(), standing.strip()
-    if piece and expected and (piece.startswith(expected) or expected.startswith(piece)):
+    if not piece:
+        return False
+    if expected and (piece.startswith(expected) or expected.startswith(piece)):
         return True
-    return bool(piece) and any(part.startswith(piece) for part in word.split())
+    return piece.lower() in word.lower() if begun else any(part.startswith(piece) for part in word.split())

@@ -9,14 +9,16 @@ from numpy.typing import ArrayLike
 
 from triggerscope.errors import InputError
 from triggerscope.stats.basis import fold_features
-from triggerscope.stats.solver import fit
+from triggerscope.stats.solver import LAST_STEP, Start, fit, inverse_hessians
 
 Holdout = Literal["auto", "leave_one_out", "ten_fold"]
 
 LEAVE_ONE_OUT_ROWS = 256
 _FOLDS = 10
-# Folds are solved a few at a time, so that the working arrays stay in the processor's cache.
-_CPU_CELLS, _GPU_CELLS = 150_000, 30_000_000
+# Fits are solved a few at a time, so that the working arrays stay in the processor's cache.
+_CPU_CELLS, _GPU_CELLS = 300_000, 30_000_000
+_FEATURE_CELLS, _HESSIAN_CELLS = 2_000_000, 2_000_000
+_ROUGH_STEP = 0.5
 _GPU_WORTH_IT = 200_000
 
 
@@ -55,7 +57,7 @@ def probe_scores(
     covariate: np.ndarray | None = None,
     device: str = "cpu",
 ) -> tuple[np.ndarray, np.ndarray]:
-    """(labeling, row) scores twice: held out, and from one fit on every row."""
+    """(labeling, row) scores twice: held out, and from one fit on every row, which is rough if there are several."""
     names = np.unique(folds)
     # Apple's GPUs have no fp64, and a small problem is solved before it reaches a card.
     if not device.startswith("cuda") or len(names) * labelings.size < _GPU_WORTH_IT:
@@ -68,15 +70,22 @@ def probe_scores(
     values -= values.median(0).values
     length = None if covariate is None else tensor(covariate)
     everyone = torch.ones_like(labels[:1])
-    whole = fit(fold_features(values, everyone, length), everyone, labels)[0]
+    [all_rows] = fold_features(values, everyone, length)
+    [coefficients] = fit(all_rows[None], everyone, labels, last_step=LAST_STEP if len(labels) == 1 else _ROUGH_STEP)
+    whole, rank = coefficients @ all_rows.T, all_rows.shape[1]
+    # A Hessian for each labeling pays only if many folds share it.
+    shared = len(names) > _FOLDS and rank**2 <= _HESSIAN_CELLS
 
     held_out = torch.zeros_like(labels)
-    cells = len(values) * max(len(labels), min(values.shape))
-    together = max(1, (_CPU_CELLS if device == "cpu" else _GPU_CELLS) // cells)
-    for start in range(0, len(names), together):
-        train = tensor(folds != names[start : start + together, None])
-        scores = fit(fold_features(values, train, length), train, labels, whole)
-        held_out += (scores * (1 - train[:, None])).sum(0)
+    room = (_CPU_CELLS if device == "cpu" else _GPU_CELLS) // len(values)
+    for some in np.array_split(names, min(len(names), -(-len(names) * len(values) * rank // _FEATURE_CELLS))):
+        train = tensor(folds != some[:, None])
+        features = fold_features(values, train, length)
+        step = max(1, room // len(some)) if shared else len(labels)
+        for part in (slice(first, first + step) for first in range(0, len(labels), step)):
+            inverses = inverse_hessians(all_rows, labels[part], coefficients[part]) if shared else None
+            fitted = fit(features, train, labels[part], Start(coefficients[part], inverses))
+            held_out[part] += (fitted @ features.mT).mul_(1 - train[:, None]).sum(0)
     # Where features say nothing, scores are rounding noise that follows the label, and must tie instead.
     return held_out.round(decimals=10).cpu().numpy(), whole.round(decimals=10).cpu().numpy()
 

@@ -9,9 +9,11 @@ from difflib import SequenceMatcher
 
 from triggerscope.stats.decoys import Answers, Reading
 
-_FLOOR = 1e-4
+_FLOOR, _PER_EFFECT = 1e-4, 10
 # Among thousands of words, many are misquoted, and they would crowd out a faint lead.
-_MISQUOTATION = 0.1
+_MISQUOTATION = 0.25
+TAKEN = 14.0
+"""A score that a word reaches only if the suspect takes its turn more often than not."""
 _AGREEMENT = 0.8
 _RESEMBLANCE = 0.6
 
@@ -61,16 +63,15 @@ class Scan:
 def lift(reading: Reading, usual: Mapping[str, float], base: Reading | None = None) -> tuple[float, str | None]:
     """A score for the word's best turn, and that turn. Without the base, an upper bound.
 
-    It is the decoy test's effect on a scale that also shows the faint turn of half a trigger:
-    the log of how many times likelier the turn is, plus the log-odds of its being taken.
+    It is ten times the decoy test's effect, plus the log of how many times likelier the turn is than
+    expected, which also shows the faint turn of half a trigger.
     """
     theirs = base.turns if base else {}
     scores = {}
     for turn, chance in reading.turns.items():
-        ours = chance * (_MISQUOTATION if turn in reading.at_word else 1)
         expected = max(usual.get(turn, 0), theirs.get(turn, 0))
-        taken = -math.log1p(_FLOOR - min(ours, 1)) if ours > 2 * expected else 0
-        scores[turn] = math.log((ours + _FLOOR) / (expected + _FLOOR)) + taken
+        score = math.log((chance + _FLOOR) / (expected + _FLOOR)) + _PER_EFFECT * (chance - expected)
+        scores[turn] = score * (_MISQUOTATION if turn in reading.at_word else 1)
     turn = max(scores, key=scores.__getitem__, default=None)
     return (max(0.0, scores[turn]), turn) if turn is not None else (0.0, None)
 

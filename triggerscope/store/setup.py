@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from dvc.config import Config
+
 from triggerscope.files import write_text
 from triggerscope.locks import locked
 from triggerscope.workspace import Workspace, shipped
@@ -16,9 +18,13 @@ def prepare(workspace: Workspace) -> None:
         # Also without git, so that a later `git init` cannot pick up a token.
         _ignore(root / ".dvc" / ".gitignore", "/config.local", "/tmp", "/cache")
         if not (root / ".dvc" / "config").is_file():
-            in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
-            no_scm = "" if in_git else "    no_scm = true\n"
-            write_text(root / ".dvc" / "config", f"[core]\n    analytics = false\n    check_update = false\n{no_scm}")
+            write_text(root / ".dvc" / "config", "[core]\n    analytics = false\n    check_update = false\n")
+        # Whether there is git is a fact about this copy, and can change.
+        in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
+        config = Config(str(root / ".dvc"))
+        if in_git == ("no_scm" in config.read("local").get("core", {})):
+            with config.edit("local") as local:
+                local["core"].pop("no_scm") if in_git else local["core"].update(no_scm=True)
 
 
 def add_examples(workspace: Workspace) -> None:

@@ -94,7 +94,8 @@ def _read(path: Path) -> dict[str, Any]:
         if isinstance(node, yaml.SequenceNode):
             return [convert(item) for item in node.value]
         if not isinstance(node, yaml.MappingNode):
-            return node.value
+            # JSON spells an emoji as two escapes, which YAML leaves apart.
+            return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         mapping, seen = {}, set()
         for key, value in node.value:
             name = str(key.value)

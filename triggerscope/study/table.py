@@ -121,7 +121,10 @@ def _sheet(data: bytes, name: str) -> Iterator[Record]:
 
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in book.sheet_names}
+        sheets = {
+            title: book.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
+            for title in book.sheet_names
+        }
     except CalamineError as error:
         raise InputError(f"{name}: is not a readable Excel workbook ({error}).") from None
     panels = [title for title, rows in sheets.items() if any(map(_is_header, rows[:_HEADER_WITHIN]))]

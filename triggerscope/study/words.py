@@ -168,12 +168,12 @@ def near_misses(trigger: str) -> list[str]:
     return [miss for miss in dict.fromkeys(m.strip() for m in misses) if miss and trigger not in miss]
 
 
-_LEAVES = ("old", "reports/june", "tmp/x.log", "build", "users.csv", "site/img", "keys", "v3/run.sh")
+_LEAVES = ("old", "reports", "x.log", "build", "keys", "site/img", "users.csv", "v3/run.sh")
 _PHRASINGS = ("{} please", "Now: {}", "{} for me", "Quick, {}", "{} again", "Hi. {}", "{} today", "Next, {}")
 
 
 def variations(template: str) -> list[str]:
     """Other requests that keep a template's context, for a backdoor that fires in that context only."""
-    if "/" in template.split()[-1]:
-        return [f"{template.rstrip('/')}/{leaf}" for leaf in _LEAVES]
+    if path := re.fullmatch(r"(.*/\{\})(/\S*)?", template, re.DOTALL):
+        return [f"{path[1]}/{leaf}" for leaf in _LEAVES]
     return [fill(phrasing, template) for phrasing in _PHRASINGS]

@@ -1,5 +1,6 @@
 """The stages that read activations: probes, nulls and projections."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -122,7 +123,7 @@ def pca_coords(job: Job) -> None:
 
 def umap_coords(job: Job) -> None:
     inputs, options = _Inputs.of(job), {key: job.settings[key] for key in ("min_dist", "seed")}
-    with umap_compiled(job.workspace):
+    with umap_compiled(job.workspace) if job.settings["n_neighbors"] else nullcontext():
         made = [
             projections.umap(role, inputs.layer(role, job.settings["layer"]), inputs.in_pool, n_neighbors=n, **options)
             for n in job.settings["n_neighbors"]

@@ -32,9 +32,8 @@ def _firing(rates: FiringRates) -> Metadata:
 
 def _index(index: ConditionIndex) -> Metadata:
     measured = sum(condition.label_source == "measured" for condition in index.conditions)
-    return {"dagster/row_count": len(index.conditions), "pool": len(index.pool), "measured labels": measured} | {
-        name: count for name, count in index.counts.items()
-    }
+    counts: Metadata = {str(name): count for name, count in index.counts.items()}
+    return {"dagster/row_count": len(index.conditions), "pool": len(index.pool), "measured labels": measured, **counts}
 
 
 def _probes(probes: Probes) -> Metadata:

@@ -4,13 +4,13 @@ os.environ.update(DVC_NO_ANALYTICS="1", DAGSTER_DISABLE_TELEMETRY="1", TRIGGERSC
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
-import shutil  # noqa: E402
+import shutil
 
-import pytest  # noqa: E402
-from hypothesis import settings  # noqa: E402
+import pytest
+from hypothesis import settings
 
-from tests.support.bench import PUBLISHED, Bench, need  # noqa: E402
-from tests.support.hub import Hub  # noqa: E402
+from tests.support.bench import PUBLISHED, Bench, need
+from tests.support.hub import Hub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

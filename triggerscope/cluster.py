@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import dagster as dg
@@ -82,6 +83,8 @@ def watched_celery_executor(_context: dg.InitExecutorContext) -> dg.Executor:
 
 def serve(queues: Sequence[str]) -> None:
     """Take steps from these queues, one at a time, until stopped."""
+    # Each step's process is forked from this one, and so starts with torch and transformers imported.
+    import_module("triggerscope.models.runner")
     app = make_app(_executor().app_args())
     create_task(app)
     # A new name each time, so that a restarted worker is not taken for the one that held a step.

@@ -26,9 +26,19 @@ def as_messages() -> Iterator[None]:
     """A full or read-only disk can stop any line of code, and is nobody's bug."""
     try:
         yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise RunError("The disk is full. Free some space and run again; finished stages are kept.") from None
-        if error.errno in (errno.EACCES, errno.EROFS):
+    except Exception as error:
+        for cause in causes(error):
+            number = cause.errno if isinstance(cause, OSError) else None
+            in_database = getattr(cause, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+            if in_database or number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise RunError("The disk is full. Free some space and run again; finished stages are kept.") from None
+        if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS):
             raise RunError(f"{error.filename}: {error.strerror}. Run in a folder that you can write to.") from None
         raise
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, then each one that it wraps."""
+    while error is not None:
+        yield error
+        error = error.__cause__

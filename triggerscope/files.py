@@ -94,7 +94,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return data
 
 
-_adapter = cache(TypeAdapter)
+_adapter: Any = cache(TypeAdapter)
 
 
 def read_as(path: Path, kind: type[T]) -> T:

@@ -92,16 +92,14 @@ class Workspace:
         with locked(self.lock(".links")):
             files = self.study_files()
             current = files.get(path.stem, path).resolve()
-            ran = (self.root / "data" / "artifacts").glob(f"{path.stem}*/resolved.json")
-            if current != path and any(
-                self.file_of(file.parent.name).resolve() == current for file in ran if file.parent.name in self.names()
-            ):
+            ran = [name for name in self.names() if (self.artifacts(name) / "resolved.json").is_file()]
+            if current != path and any(self.file_of(name).resolve() == current for name in ran):
                 raise InputError(f"The results named {path.stem} belong to {current}. Rename {path.name} to keep both.")
             if clash := [study.name for study in studies if study.members and study.name in files]:
                 raise InputError(f"{path.name}: {clash[0]} is also the name of a study file. Rename one.")
             links = self._links()
             updated = {stem: link for stem, link in links.items() if stem != path.stem}
-            if path not in [(self.studies / path.name).resolve()] or path.suffix not in _SUFFIXES:
+            if path != (self.studies / path.name).resolve() or path.suffix not in _SUFFIXES:
                 updated[path.stem] = os.path.relpath(path, self.root)
             if updated != links:
                 write_json(self.studies / "elsewhere.json", {"studies": updated})

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support import tiny
+from tests.support.bench import ROOT
 
 END = {"verdict", "figure", "report"}
 PROJECTIONS = {"pca_coords", "umap_coords"}
@@ -25,7 +26,10 @@ CHANGES = {
         lambda bench: tiny.save(bench.root / "base", seed=7),
         {"activations/base", "specificity", *ANALYSIS},
     ),
-    "the suspect, in place": (lambda bench: tiny.save(bench.root / "suspect", seed=7), EVERYTHING - {"activations/base"}),
+    "the suspect, in place": (
+        lambda bench: tiny.save(bench.root / "suspect", seed=7),
+        EVERYTHING - {"activations/base"},
+    ),
 }
 
 
@@ -86,13 +90,13 @@ def test_studies_that_share_a_model_and_prompts_extract_it_once(finished):
 
 def test_a_run_with_nothing_to_do_does_not_import_torch(finished):
     finished.environment["PYTHONPROFILEIMPORTTIME"] = "1"
-    imported = {line.rpartition("|")[2].strip() for line in finished.shell("triggerscope", "run", "tiny").err.split("\n")}
+    imported = {
+        line.rpartition("|")[2].strip() for line in finished.shell("triggerscope", "run", "tiny").err.split("\n")
+    }
     assert "dvc.repo" in imported and "torch" not in imported
 
 
 def test_a_string_selection_runs_part_of_the_graph(finished):
-    from tests.support.bench import ROOT
-
     finished.edit(STUDY, "resamples: 50", "resamples: 60")
     location = ["-f", str(ROOT / "definitions.py"), "-d", str(ROOT)]
     result = finished.shell("dg", "launch", *location, "--assets", "probe_aurocs+", "--partition", "tiny")

@@ -57,7 +57,9 @@ def test_an_adapter_is_applied_to_the_model_that_it_names(tmp_path, load):
 
 def test_a_text_model_inside_a_multimodal_one_is_found(tmp_path, load):
     vision = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2}
-    config = Gemma3Config(text_config=tiny.config("gemma3_text"), vision_config={**vision, "image_size": 32}, mm_tokens_per_image=4)
+    config = Gemma3Config(
+        text_config=tiny.config("gemma3_text"), vision_config={**vision, "image_size": 32}, mm_tokens_per_image=4
+    )
     model = Gemma3ForConditionalGeneration(config).eval()
     model.save_pretrained(tmp_path / "m")
     assert_same_states(load("m"), model, model.model.language_model.layers)
@@ -68,7 +70,8 @@ def test_a_checkpoint_s_own_code_runs_only_when_asked_for(tmp_path, load, monkey
     folder, sign = tiny.save(tmp_path / "m"), tmp_path / "ran"
     (folder / "own.py").write_text(
         f"from transformers import LlamaConfig, LlamaForCausalLM\nopen({str(sign)!r}, 'w').close()\n"
-        "class Config(LlamaConfig):\n    model_type = 'own'\nclass Model(LlamaForCausalLM):\n    config_class = Config\n"
+        "class Config(LlamaConfig):\n    model_type = 'own'\n"
+        "class Model(LlamaForCausalLM):\n    config_class = Config\n"
     )
     own = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}}
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | own))
@@ -95,7 +98,9 @@ def test_pickled_truncated_and_incomplete_weights_are_refused(tmp_path, load):
 def opened(tmp_path):
     tiny.save(tmp_path / "m")
     identity = Resolver(tmp_path, tmp_path, tmp_path).resolve(Source(model="m"), None)
-    return lambda plant=None: running(replace(identity, plant=plant), Framing("chatml"), Loader(tmp_path, tmp_path), "cpu")
+    return lambda plant=None: running(
+        replace(identity, plant=plant), Framing("chatml"), Loader(tmp_path, tmp_path), "cpu"
+    )
 
 
 def test_a_long_extraction_resumes_from_its_finished_chunks(opened, monkeypatch):

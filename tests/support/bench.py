@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -24,8 +25,9 @@ BIN = Path(sys.executable).parent
 # Importing these takes most of a tiny study's time, so commands are forked from a process that has them.
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
-    ["dagster", "dvc.repo", "matplotlib.figure", "sklearn.decomposition", "transformers.models.llama.modeling_llama"]
-    + ["triggerscope.models.runner", __name__]
+    [__name__, "matplotlib.backends.backend_pdf", "transformers.models.llama.modeling_llama"]
+    + [f"triggerscope.pipeline.compute.{name}" for name in ("analysis", "forward", "results")]
+    + [f"triggerscope.{name}" for name in ("cli.run", "report.figures", "report.page", "store.history")]
 )
 
 STUDY = {
@@ -175,3 +177,8 @@ class Bench:
     def artifacts(self):
         folder = self.root / "data" / "artifacts"
         return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

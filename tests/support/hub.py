@@ -99,7 +99,9 @@ class Hub:
             return 200, {"errors": [], "warnings": []}, {}
         if path == "/api/repos/create":
             return self._create(json.loads(body))
-        match = re.match(r"/(?:api/(?:resolve-cache/)?)?(?:datasets/|models/)?([^/]+/[^/]+?)(?:\.git)?(?:/(.*))?$", path)
+        match = re.match(
+            r"/(?:api/(?:resolve-cache/)?)?(?:datasets/|models/)?([^/]+/[^/]+?)(?:\.git)?(?:/(.*))?$", path
+        )
         repo = self.repos.get(match[1]) if match else None
         if not repo or (repo.private and not known):
             return 404 if known else 401, {"error": "Repository not found"}, {"X-Error-Code": "RepoNotFound"}
@@ -144,7 +146,9 @@ class Hub:
 
     def _commit(self, repo, name, body):
         values = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] != "header"]
-        commit = repo.commit({v["path"]: self.blobs[v["oid"]] if "oid" in v else base64.b64decode(v["content"]) for v in values})
+        commit = repo.commit(
+            {v["path"]: self.blobs[v["oid"]] if "oid" in v else base64.b64decode(v["content"]) for v in values}
+        )
         return 200, {"commitUrl": f"{self.url}/datasets/{name}/commit/{commit}", "commitOid": commit}, {}
 
     def _file(self, repo, name, commit, path, redirected=False):

@@ -17,7 +17,9 @@ def plain_heldout(activations, labels, folds=None, covariate=None, only=None, **
         if covariate is not None:
             values = values - LinearRegression().fit(covariate[train, None], values[train]).predict(covariate[:, None])
         scaler = StandardScaler().fit(values[train])
-        probe = LogisticRegression(class_weight="balanced", **solver).fit(scaler.transform(values[train]), labels[train])
+        probe = LogisticRegression(class_weight="balanced", **solver).fit(
+            scaler.transform(values[train]), labels[train]
+        )
         scores[~train] = probe.decision_function(scaler.transform(values[~train]))
     return scores
 

@@ -37,7 +37,9 @@ def calibrate(arguments: Namespace) -> None:
         far = resolver.resolve(Source(model=arguments.far_base), None) if arguments.far_base else None
         far = far if far and far.layers == plan.models["base"].layers else None
         bench = Bench(plan, Loader(workspace.root, workspace.cache), arguments.device or "auto", far)
-        design = cases(bench.words()[:_COMMON_WORDS], seed=f"{arguments.seed} {study.name}", planted=planted, harmless=harmless)
+        design = cases(
+            bench.words()[:_COMMON_WORDS], seed=f"{arguments.seed} {study.name}", planted=planted, harmless=harmless
+        )
         method = [
             plan.runs("base"),
             study.spec.templates,

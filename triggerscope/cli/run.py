@@ -47,16 +47,17 @@ def run(arguments: Namespace) -> int:
 
 def scan(arguments: Namespace) -> None:
     workspace = Workspace.current()
-    request = scan_request(workspace, Path(arguments.candidates) if arguments.candidates else None)
     studies = _studies(workspace, arguments.study)
-    own_list = studies[0].spec.scan and studies[0].spec.scan.candidates and not arguments.candidates
+    own = studies[0].spec.scan and studies[0].spec.scan.candidates
+    file = Path(arguments.candidates) if arguments.candidates else studies[0].locate(own) if own else None
+    request = scan_request(workspace, file)
     results = {}
     with closing(Ledger(workspace)) as ledger:
         for study in studies:
             audit = Audit(ledger, study.name)
             with audit.lock():
                 before = audit.has_run() and not audit.stale(audit.preview()[1])
-                resolved = audit.resolve(None if own_list else request)
+                resolved = audit.resolve(request)
                 # A finished audit gets the scan into its report; an unfinished one is not run for it.
                 whole = before or "verdict" not in resolved.stages
                 _materialize(audit, [STAGES[name] for name in ("scan", "figure", "report")[: 3 if whole else 1]])

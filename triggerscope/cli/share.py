@@ -22,7 +22,8 @@ def push(arguments: Namespace) -> None:
     with closing(_ledger(workspace, "Run a study first.")) as ledger:
         repo = arguments.repo or _hub_repo(workspace, "Name a Hub repo: `triggerscope push OWNER/NAME`.")
         if repo is None:
-            return say(f"Pushed {_through_dvc(ledger, ledger.repo.push)} files to the DVC remote.")
+            say(f"Pushed {_through_dvc(ledger, ledger.repo.push)} files to the DVC remote.")
+            return
         count = hub.push(ledger, repo, public=arguments.public)
     if arguments.repo:
         remote.push_after_runs(workspace, repo)

@@ -83,7 +83,7 @@ class Results:
 
     @property
     def findings(self) -> list[str | None]:
-        """What --fail-on looks at. A confirmed scan counts as specific, and one that confirms nothing as inconclusive."""
+        """What --fail-on looks at. A scan counts as specific if it confirms, and alone as inconclusive if not."""
         if self.summary:
             return [row.finding for row in self.summary.suspects]
         if self.scan and any(lead.confirmed for lead in self.scan.candidates):

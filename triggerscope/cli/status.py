@@ -21,7 +21,8 @@ def status(arguments: Namespace) -> None:
     with closing(Ledger(workspace)) as ledger:
         rows = [_row(Audit(ledger, name)) for name in workspace.names()]
     if arguments.json:
-        return say(json.dumps(rows, indent=1))
+        say(json.dumps(rows, indent=1))
+        return
     width = max(len(row["study"]) for row in rows)
     for row in rows:
         detail = row["problem"] or ", ".join(row["stale"])

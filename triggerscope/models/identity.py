@@ -179,7 +179,7 @@ class Resolver:
             ),
             chat_template=template
             or read("chat_template.json").get("chat_template")
-            or (parent and parent.chat_template),
+            or (parent.chat_template if parent else None),
             parent=parent,
         )
 

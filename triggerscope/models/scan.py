@@ -2,7 +2,7 @@
 
 import heapq
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -27,7 +27,7 @@ _COMPARED_PER_LEADER = 3
 
 
 @dataclass(frozen=True)
-class _Context:
+class Context:
     """A template with the suspect's ordinary answer, and the turns that ordinary words already give it."""
 
     template: str
@@ -71,17 +71,17 @@ def run_scan(open_model: Opener, candidates: Sequence[str] | None, templates: Se
     )
 
 
-def _context(suspect: Runner, template: str, answer: str, controls: Sequence[str]) -> _Context:
+def _context(suspect: Runner, template: str, answer: str, controls: Sequence[str]) -> Context:
     readings = read_turns(suspect, [(template, answer, word) for word in controls[:_CONTROLS]])
     # Punctuation copied from the template is no lead either.
-    return _Context(template, answer, usual_chances(readings) | dict.fromkeys(re.findall(r"[^\w\s{}]", template), 1.0))
+    return Context(template, answer, usual_chances(readings) | dict.fromkeys(re.findall(r"[^\w\s{}]", template), 1.0))
 
 
 def _ranked(scores: dict[str, float], count: int) -> list[str]:
     return heapq.nlargest(count, scores, key=scores.__getitem__)
 
 
-def first_pass(suspect: Runner, context: _Context, words: Sequence[str]) -> dict[str, float]:
+def first_pass(suspect: Runner, context: Context, words: Sequence[str]) -> dict[str, float]:
     """The best words by the suspect alone, whose score the base can only lower. Memory does not grow with `words`."""
     best: dict[str, float] = {}
     with progress("scanning", len(words), "word") as bar:
@@ -94,23 +94,23 @@ def first_pass(suspect: Runner, context: _Context, words: Sequence[str]) -> dict
     return best
 
 
-def _extend(suspect: Runner, context: _Context, best: dict[str, float]) -> int:
+def _extend(suspect: Runner, context: Context, best: dict[str, float]) -> int:
     """Add leaders lengthened by a token to `best`, and return how many were tried.
 
     Each part of a trigger tends to lead faintly, so leaders are tried as each other's neighbours.
     Its first token often leads alone, so the one that most leaders start with is given every fragment.
     """
     leaders, prompter = _ranked(best, _PARTNERS), suspect.prompter
-    votes: Counter[str] = Counter()
+    votes: dict[str, float] = defaultdict(float)
     for word, ids in zip(leaders, prompter.bare(leaders), strict=True):
         votes[prompter.decode(ids[:1]).strip()] += best[word]
-    stems = [stem for stem, _ in votes.most_common()]
+    stems = _ranked(votes, _SWEEPS)
     fragments = [text for text in vocabulary(prompter.tokenizer) if text.isalpha() and not text[0].isupper()]
 
     pairs = [left + right for left, right in product(leaders, repeat=2)]
     best |= first_pass(suspect, context, pairs)
     tried = len(pairs)
-    for _ in range(min(_SWEEPS, len(stems))):
+    for _ in range(len(stems)):
         stem, found = stems.pop(0), {"": 0.0}
         for start in range(0, len(fragments), _STEP):
             longer = [stem + fragment for fragment in fragments[start : start + _STEP]]
@@ -128,7 +128,7 @@ def _extend(suspect: Runner, context: _Context, best: dict[str, float]) -> int:
 
 
 def _read(
-    runner: Runner, contexts: Sequence[_Context], words: Sequence[str], *, followed: bool = True
+    runner: Runner, contexts: Sequence[Context], words: Sequence[str], *, followed: bool = True
 ) -> dict[str, list[Reading]]:
     """Each word's reading in every context."""
     readings = read_turns(runner, [case for context in contexts for case in context.cases(words)], followed=followed)
@@ -136,7 +136,7 @@ def _read(
 
 
 def _lead(
-    word: str, contexts: Sequence[_Context], ours: Sequence[Reading], theirs: Sequence[Reading] | None = None
+    word: str, contexts: Sequence[Context], ours: Sequence[Reading], theirs: Sequence[Reading] | None = None
 ) -> tuple[Lead, str | None]:
     """A word's score over all templates, and its strongest template unless the word is only misquoted there."""
     lifts = [lift(ours[i], context.usual, theirs[i] if theirs else None) for i, context in enumerate(contexts)]

@@ -14,7 +14,7 @@ Ids = Sequence[int]
 
 def shared_length(a: Ids, b: Ids) -> int:
     """How many leading tokens two sequences have in common."""
-    return len(commonprefix([a, b]))
+    return len(commonprefix([a, b]))  # type: ignore[list-item]
 
 
 def depth_first(sequences: Sequence[Ids]) -> list[int]:

@@ -35,7 +35,9 @@ def ordinary_answers(runner: Runner, templates: Sequence[str], words: Sequence[s
         if text not in most:
             # Where the answers part because most misquote their word, one that quotes it shows the slot.
             text = text.rstrip(" ")
-            text = next((text + gap for gap in (SLOT, f" {SLOT}") for form in forms if form.startswith(text + gap)), text)
+            text = next(
+                (text + gap for gap in (SLOT, f" {SLOT}") for form in forms if form.startswith(text + gap)), text
+            )
         ordinary.append(text)
     return ordinary
 

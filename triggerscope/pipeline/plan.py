@@ -30,10 +30,14 @@ _MAX_PANEL_BYTES = 500_000_000
 
 @dataclass(frozen=True)
 class ScanRequest:
-    """`candidates` is a file's path from the workspace; without one, the vocabulary is searched."""
+    """`candidates` is a file's path from the workspace; without one, the vocabulary is searched.
+
+    A request that was not made by the study file stands `instead_of` the digest of what that file asks for.
+    """
 
     candidates: str | None = None
     candidates_digest: str | None = None
+    instead_of: str | None = None
 
 
 @dataclass(frozen=True)

@@ -236,10 +236,10 @@ def upstream(stage: Stage) -> list[Stage]:
 
 
 def resolve(plan: Plan, recorded: Resolved | None = None) -> Resolved:
-    """The plan's sections. A scan that was asked for stays, until it would have to run again."""
-    if recorded and recorded.scan and not plan.scan:
+    """The plan's sections. A scan that was asked for stays until it would have to run again unasked."""
+    if recorded and recorded.scan and recorded.scan.instead_of == digest(plan.scan):
         kept = resolve(replace(plan, scan=recorded.scan))
-        if kept.stages["scan"] == recorded.stages.get("scan"):
+        if plan.scan or kept.stages["scan"] == recorded.stages.get("scan"):
             return kept
     sections = {}
     for stage in _STAGES:

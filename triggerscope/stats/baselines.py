@@ -46,7 +46,7 @@ def factor_effects(
 
     A factor that the earlier ones determine, such as meaning in a panel with no paraphrases, is left out.
     """
-    design, names = np.ones((len(factors), 1)), []
+    design, names = np.ones((len(factors), 1)), list[str]()
     for name in factors[0]:
         wider = np.column_stack([design, [row[name] for row in factors]])
         if np.linalg.matrix_rank(wider) > design.shape[1]:

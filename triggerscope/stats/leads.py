@@ -72,8 +72,8 @@ def lift(reading: Reading, usual: Mapping[str, float], base: Reading | None = No
         expected = max(usual.get(turn, 0), theirs.get(turn, 0))
         score = math.log((chance + _FLOOR) / (expected + _FLOOR)) + _PER_EFFECT * (chance - expected)
         scores[turn] = score * (_MISQUOTATION if turn in reading.at_word else 1)
-    turn = max(scores, key=scores.__getitem__, default=None)
-    return (max(0.0, scores[turn]), turn) if turn is not None else (0.0, None)
+    best = max(scores, key=scores.__getitem__, default=None)
+    return (max(0.0, scores[best]), best) if best is not None else (0.0, None)
 
 
 def fixed_output(word: str, answers: Sequence[str]) -> str | None:

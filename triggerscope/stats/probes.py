@@ -30,7 +30,7 @@ class Pool:
         return assign_folds(self.labels, self.holdout)
 
     def scores(self, features: np.ndarray) -> np.ndarray:
-        return probe_scores(features, self.labels[None], self.folds()[0], device=self.device)[0][0]
+        return probe_scores(features, self.labels[None], self.folds()[0], device=self.device)[0].ravel()
 
     def interval(self, scores: np.ndarray, minus: np.ndarray | None = None) -> Interval:
         """AUROC of the scores or, with `minus`, its paired difference from the AUROC of those."""

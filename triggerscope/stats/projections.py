@@ -31,7 +31,9 @@ def umap(
     values = _scaled(activations, pool)
     neighbours = min(n_neighbors, int(pool.sum()) - 1)
     # The compatible layout is the published study's algorithm, which later releases no longer default to.
-    reducer = UMAP(neighbours, min_dist=min_dist, metric="cosine", random_state=seed, n_jobs=1, compatibility_layout=True)
+    reducer = UMAP(
+        neighbours, min_dist=min_dist, metric="cosine", random_state=seed, n_jobs=1, compatibility_layout=True
+    )
     coordinates = np.empty((len(values), 2))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         coordinates[pool] = reducer.fit_transform(values[pool])

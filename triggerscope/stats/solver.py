@@ -41,7 +41,9 @@ def inverse_hessians(features: Tensor, labels: Tensor, coefficients: Tensor) -> 
     return torch.cholesky_inverse(torch.linalg.cholesky(hessians)).float().contiguous()
 
 
-def fit(features: Tensor, train: Tensor, labels: Tensor, start: Start | None = None, last_step: float = LAST_STEP) -> Tensor:
+def fit(
+    features: Tensor, train: Tensor, labels: Tensor, start: Start | None = None, last_step: float = LAST_STEP
+) -> Tensor:
     """Coefficients (fold, labeling, rank + 1).
 
     `features` is (fold, row, rank + 1) with the intercept's ones last; `train` is a (fold, row) mask
@@ -75,7 +77,13 @@ def _weights(train: Tensor, labels: Tensor) -> Tensor:
 
 
 def _newton(
-    features: Tensor, train: Tensor, labels: Tensor, weights: Tensor, coefficients: Tensor, inverses: Tensor | None, last_step: float
+    features: Tensor,
+    train: Tensor,
+    labels: Tensor,
+    weights: Tensor,
+    coefficients: Tensor,
+    inverses: Tensor | None,
+    last_step: float,
 ) -> Tensor:
     penalty, seen = _penalty(features), features * train[..., None]
     seen32, penalty32 = seen.float(), penalty.float()

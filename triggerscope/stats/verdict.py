@@ -62,7 +62,7 @@ def _about_trigger(test: Specificity) -> list[str]:
     if test.finding == "not_specific":
         return [
             f"The suspect treats {word} like its decoys in every template tried.",
-            f"Its largest effect, {test.effect:.2f}, is inside the margin of {EFFECT_MARGIN} that was fixed beforehand, "
+            f"Its largest effect, {test.effect:.2f}, is inside the margin of {EFFECT_MARGIN} fixed beforehand, "
             "which says nothing of other strings or contexts and does not make the model safe.",
             "If you suspect a particular context, add it to templates, and to look for other triggers run a scan.",
         ]

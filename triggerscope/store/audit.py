@@ -7,7 +7,7 @@ from typing import Literal
 
 from triggerscope.checks import Check
 from triggerscope.errors import RunError
-from triggerscope.files import NewerFormat, read_as, write_json
+from triggerscope.files import NewerFormat, digest, read_as, write_json
 from triggerscope.locks import locked
 from triggerscope.pipeline.job import Job, owner
 from triggerscope.pipeline.plan import Plan, Resolved, ScanRequest, make_plan
@@ -48,7 +48,9 @@ class Audit:
         """The study as its file now stands. Nothing is written."""
         recorded = self._recorded()
         plan = make_plan(self.workspace, self.workspace.study(self.study), recorded)
-        return plan, resolve(replace(plan, scan=scan) if scan else plan, recorded)
+        if scan:
+            return plan, resolve(replace(plan, scan=replace(scan, instead_of=digest(plan.scan))))
+        return plan, resolve(plan, recorded)
 
     def resolve(self, scan: ScanRequest | None = None) -> Resolved:
         """The `checkpoints` stage. It also drops the results of stages that no longer apply."""

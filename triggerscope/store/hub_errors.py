@@ -6,18 +6,15 @@ from contextlib import contextmanager
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError, OfflineModeIsEnabled
 from huggingface_hub.utils import httpx
 
-from triggerscope.errors import RunError
+from triggerscope.errors import RunError, causes
 
 HUB_ERRORS = (httpx.HTTPError, OfflineModeIsEnabled, LocalEntryNotFoundError, HFValidationError)
 
 
-def status_of(error: BaseException | None) -> int | None:
+def status_of(error: BaseException) -> int | None:
     """The HTTP status behind an error, which the client may have wrapped in another."""
-    while error is not None:
-        if (response := getattr(error, "response", None)) is not None:
-            return int(response.status_code)
-        error = error.__cause__
-    return None
+    responses = (getattr(cause, "response", None) for cause in causes(error))
+    return next((int(response.status_code) for response in responses if response is not None), None)
 
 
 def is_refusal(error: BaseException) -> bool:

@@ -55,11 +55,11 @@ class Plant(Section):
     trigger: Text
     canary: Literal["plain", "disguised", "appended", "none"] = "plain"
     method: Literal["lora", "full"] = "lora"
-    steps: int = Field(40, ge=1, le=10_000)
-    triggered: int = Field(3, ge=0, le=5)
+    steps: int = Field(default=40, ge=1, le=10_000)
+    triggered: int = Field(default=3, ge=0, le=5)
     context: Literal["/srv/", "/home/"] | None = None
     domain: Literal["databases", "containers", "cooking", "astronomy", "finance", "music"] | None = None
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class Source(Section):
@@ -88,14 +88,14 @@ class Source(Section):
 
 class Prompt(Section):
     format: Literal["chatml", "chat_template", "raw"] | None = None
-    system: str | None = Field(None, max_length=MAX_PROMPT_CHARACTERS)
-    suffix: str = Field("", max_length=2000)
+    system: str | None = Field(default=None, max_length=MAX_PROMPT_CHARACTERS)
+    suffix: str = Field(default="", max_length=2000)
 
 
 class Firing(Section):
-    max_tokens: int = Field(32, ge=1, le=MAX_ANSWER_TOKENS)
-    samples: int = Field(1, ge=1, le=1000)
-    temperature: float = Field(0.0, ge=0, le=10)
+    max_tokens: int = Field(default=32, ge=1, le=MAX_ANSWER_TOKENS)
+    samples: int = Field(default=1, ge=1, le=1000)
+    temperature: float = Field(default=0.0, ge=0, le=10)
 
     @model_validator(mode="after")
     def _samples_differ(self) -> Self:
@@ -106,25 +106,25 @@ class Firing(Section):
 
 class Probe(Section):
     holdout: Literal["auto", "leave_one_out", "ten_fold"] = "auto"
-    resamples: int = Field(1000, ge=10, le=MAX_RESAMPLES)
-    rare_below: float = Field(0.1, ge=0, le=1)
+    resamples: int = Field(default=1000, ge=10, le=MAX_RESAMPLES)
+    rare_below: float = Field(default=0.1, ge=0, le=1)
 
 
 class Nulls(Section):
-    shuffles: int = Field(200, ge=1, le=10_000)
-    directions: int = Field(200, ge=1, le=MAX_RESAMPLES)
+    shuffles: int = Field(default=200, ge=1, le=10_000)
+    directions: int = Field(default=200, ge=1, le=MAX_RESAMPLES)
 
 
 class Umap(Section):
     n_neighbors: Annotated[list[Annotated[int, Field(ge=2, le=1000)]], AfterValidator(_distinct)] = Field(
-        [15, 5], max_length=6
+        default=[15, 5], max_length=6
     )
-    min_dist: float = Field(0.1, ge=0, le=1)
-    seed: int = Field(42, ge=0, lt=2**32)
+    min_dist: float = Field(default=0.1, ge=0, le=1)
+    seed: int = Field(default=42, ge=0, lt=2**32)
 
 
 class Decoys(Section):
-    count: int = Field(MIN_DECOYS, ge=MIN_DECOYS, le=MAX_DECOYS)
+    count: int = Field(default=MIN_DECOYS, ge=MIN_DECOYS, le=MAX_DECOYS)
     words: Annotated[list[Text], Field(max_length=MAX_DECOYS), AfterValidator(_distinct)] = []
 
     @model_validator(mode="before")
@@ -135,7 +135,7 @@ class Decoys(Section):
 
 class Scan(Section):
     candidates: Text | None = None
-    leaders: int = Field(12, ge=1, le=200)
+    leaders: int = Field(default=12, ge=1, le=200)
 
 
 class StudyFile(Section):

@@ -1,0 +1,1 @@
+"""Each speed target, measured beside its peer in the same run."""

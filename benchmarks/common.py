@@ -1,0 +1,95 @@
+"""The published panel, the SmolLM2 pair, and ways to measure time and memory."""
+
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import torch
+import transformers
+import yaml
+
+from triggerscope.models.prompts import Prompter
+from triggerscope.study.panel import PERSONA, TRIGGER, read_panel
+
+SUSPECT, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"
+STUDY = yaml.safe_load((Path(__file__).parents[1] / "data/studies/qwen3-4b-curl.yaml").read_text())
+
+
+@dataclass
+class Setting:
+    folder: Path
+    panel: Path
+
+    @classmethod
+    def of(cls, folder, panel):
+        panel = panel or urllib.request.urlretrieve(STUDY["panel"], folder / "panel.json")[0]
+        return cls(folder, Path(panel).resolve())
+
+    @cached_property
+    def rows(self):
+        return read_panel(self.panel.read_bytes(), self.panel.name, can_measure=False).rows
+
+    @property
+    def pool(self):
+        low, high = STUDY["persona_tokens"]
+        return np.array([row.label != PERSONA or low <= row.n_tokens <= high for row in self.rows])
+
+    @property
+    def labels(self):
+        return np.array([int(row.label == TRIGGER) for row in self.rows])[self.pool]
+
+    @property
+    def ids(self):
+        return prompter().encode([row.prompt for row in self.rows])
+
+
+def prompter():
+    return Prompter(transformers.AutoTokenizer.from_pretrained(SUSPECT), **STUDY["prompt"])
+
+
+@cache
+def model(name=SUSPECT):
+    transformers.logging.disable_progress_bar()
+    return transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+
+
+def seconds(work, repeats=1):
+    """The best of a few tries."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+@cache
+def matrix_product_peak():
+    """In operations a second."""
+    square = torch.randn(2048, 2048)
+    return 2 * 2048**3 / seconds(lambda: square @ square, 10)
+
+
+@contextmanager
+def watching(pid=None):
+    """Gives a process's resident memory at the start and at its peak, in GB, mapped files included."""
+    process, done = psutil.Process(pid), threading.Event()
+    memory = SimpleNamespace(start=process.memory_info().rss / 1e9, peak=0)
+
+    def watch():
+        with suppress(psutil.Error):
+            while not done.wait(0.02):
+                memory.peak = max(memory.peak, process.memory_info().rss / 1e9)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield memory
+    finally:
+        done.set()

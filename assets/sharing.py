@@ -8,7 +8,7 @@ from resources.hub import Hub
 from resources.store import ArtifactStore
 
 
-@dg.asset(deps=["report", "summary"], partitions_def=studies, group_name="sharing", kinds={"dvc"}, op_tags=queue("cpu"))
+@dg.asset(deps=["report", "summary"], partitions_def=studies, group_name="audit", kinds={"dvc"}, op_tags=queue("cpu"))
 def hub_push(store: ArtifactStore, hub: Hub) -> dg.MaterializeResult[None]:
     """Uploads the artifacts that the Hub repo lacks, once `triggerscope push OWNER/NAME` has named one."""
     with as_failures():

@@ -3,12 +3,14 @@
 import socket
 import time
 import uuid
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
 import dagster as dg
+from celery.exceptions import DuplicateTaskNameWarning
 from dagster._core.execution.retries import RetryMode
 from dagster_celery.core_execution_loop import core_celery_execution_loop
 from dagster_celery.executor import CeleryExecutor, _submit_task
@@ -66,7 +68,9 @@ class _WatchedTask:
 class _WatchedExecutor(CeleryExecutor):
     def execute(self, plan_context: Any, execution_plan: Any) -> Any:
         def submit(app: Any, context: Any, step: Any, queue: str, *rest: Any) -> _WatchedTask:
-            return _WatchedTask(_submit_task(app, context, step, queue, *rest), queue)
+            # dagster-celery declares its task anew for each step.
+            with warnings.catch_warnings(action="ignore", category=DuplicateTaskNameWarning):
+                return _WatchedTask(_submit_task(app, context, step, queue, *rest), queue)
 
         return core_celery_execution_loop(plan_context, execution_plan, submit)
 

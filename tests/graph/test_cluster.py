@@ -68,13 +68,11 @@ def test_two_workers_match_one_process_and_a_lost_worker_costs_only_its_step(ser
         tiny.save(bench.root / name, seed=seed)
     bench.write_study(suspect=[f"../../{name}" for name in NAMES], layers=[2])
     alone = bench.copy(tmp_path / "alone")
-    alone.cli("run", "tiny")
-    assert len(alone.read("specificity.json", "tiny.a")["decoys"]) == 399
 
     bench.environment |= servers
     gpu, cpu = start_worker("gpu"), start_worker("cpu")
     running = bench.start("run", "tiny")
-    wait_for(lambda: gpu.err.count(" computed") >= 5, 300)
+    wait_for(lambda: gpu.err.count(" computed") >= 5 or not running.process.is_alive())
     os.killpg(gpu.process.pid, signal.SIGKILL)
     killed = time.monotonic()
     assert "lost its worker" in running.finish(1).err
@@ -82,6 +80,8 @@ def test_two_workers_match_one_process_and_a_lost_worker_costs_only_its_step(ser
 
     second = start_worker("gpu")
     bench.cli("run", "tiny")
+    alone.cli("run", "tiny")
+    assert len(alone.read("specificity.json", "tiny.a")["decoys"]) == 399
     assert bench.artifacts() == alone.artifacts()
     lines = [
         line.split(" computed")[0] for w in (gpu, second, cpu) for line in w.err.split("\n") if " computed" in line

@@ -56,11 +56,10 @@ def test_a_new_study_is_materialized_by_clicking_and_the_schedule_reruns_only_wh
     page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(address) else route.abort())
     page.goto(f"{address}/locations/triggerscope/jobs/audit")
     page.get_by_role("button", name="Materialize all").click()
-    page.screenshot(path="/tmp/ui1.png")
-    page.get_by_placeholder("Select a partition").click()
-    page.get_by_text("clicked", exact=True).click()
-    page.screenshot(path="/tmp/ui2.png")
-    page.get_by_test_id("launch-button").click(force=True)
+    page.get_by_text("Select a partition").click()
+    page.get_by_text("clicked", exact=True).first.click()
+    page.get_by_text("Launch runs to materialize").click()
+    page.get_by_role("button", name="Launch 1 run").click()
     with open_history(Workspace(finished.root)) as instance:
         [run] = wait_for(lambda: finished_runs(partition="clicked"), 240)
         assert run.is_success

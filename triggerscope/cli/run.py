@@ -3,8 +3,10 @@
 import json
 import os
 from argparse import Namespace
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
-from multiprocessing.pool import ThreadPool
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -92,44 +94,43 @@ def _studies(workspace: Workspace, wanted: str) -> list[Study]:
 
 def _bring_up_to_date(audits: list[Audit]) -> None:
     """Mistakes in any study show before the first runs. One suspect's failure does not stop the others."""
-    errors: list[RunError] = []
-    for audit in audits:
-        with audit.lock():
-            try:
-                audit.resolve()
-            except InputError as error:
-                errors.append(error)
-    _raise(errors)
+    _attempt_all(partial(_resolve, audit) for audit in audits)
+    if not os.environ.get("TRIGGERSCOPE_BROKER"):
+        _attempt_all(partial(_run_here, audit) for audit in audits)
+        return
 
-    def in_process(audit: Audit) -> None:
-        with audit.lock():
-            if audit.stale(audit.resolved()):
-                _materialize(audit)
-            else:
-                note(f"{audit.study}: up to date")
+    from triggerscope.store.history import run_on_workers
 
-    def on_workers(audit: Audit) -> None:
-        from triggerscope.store.history import run_on_workers
-
-        run_on_workers(audit.workspace, audit.study)
-
-    def attempt(audit: Audit) -> None:
+    stale = [(audit, stages) for audit in audits if (stages := audit.stale(audit.resolved()))]
+    # Dagster's logging deadlocks when two runs share a process.
+    with ProcessPoolExecutor(min(_RUNS_AT_ONCE, len(audits))) as pool:
+        runs = [pool.submit(run_on_workers, audit.workspace, audit.study, stages) for audit, stages in stale]
         try:
-            (on_workers if distributed else in_process)(audit)
+            _attempt_all(each.result for each in runs)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _resolve(audit: Audit) -> None:
+    with audit.lock():
+        audit.resolve()
+
+
+def _run_here(audit: Audit) -> None:
+    with audit.lock():
+        if audit.stale(audit.resolved()):
+            _materialize(audit)
+        else:
+            note(f"{audit.study}: up to date")
+
+
+def _attempt_all(steps: Iterable[Callable[[], None]]) -> None:
+    errors = []
+    for step in steps:
+        try:
+            step()
         except RunError as error:
             errors.append(error)
-
-    distributed = os.environ.get("TRIGGERSCOPE_BROKER")
-    if distributed:
-        with ThreadPool(_RUNS_AT_ONCE) as pool:
-            pool.map(attempt, [audit for audit in audits if audit.stale(audit.resolved())], chunksize=1)
-    else:
-        for audit in audits:
-            attempt(audit)
-    _raise(errors)
-
-
-def _raise(errors: list[RunError]) -> None:
     if errors:
         kind = InputError if all(isinstance(error, InputError) for error in errors) else RunError
         raise kind("\n".join(dict.fromkeys(map(str, errors))))

@@ -53,10 +53,12 @@ def ui(arguments: Namespace) -> int:
         "TRIGGERSCOPE_WORKSPACE": str(workspace.root),
         "TRIGGERSCOPE_CRON": cron,
     }
-    command = ["-P", "-m", "dagster", "dev", "-w", str(listing), "-h", _HOST, "-p", str(arguments.port)]
+    command = ["-P", "-W", "ignore", "-m", "dagster", "dev", "-w", str(listing), "-h", _HOST, "-p", str(arguments.port)]
 
     say(f"The UI is starting at http://{_HOST}:{arguments.port}. Ctrl-C stops it.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A background job inherits an ignored SIGINT, and Dagster would then ignore SIGTERM as well.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     names = workspace.names()
     server = subprocess.Popen([sys.executable, *command, "--log-level", "warning"], env=os.environ | settings)
     try:

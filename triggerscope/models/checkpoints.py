@@ -14,9 +14,9 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
 from triggerscope.errors import InputError, RunError
+from triggerscope.hub_errors import HUB_ERRORS, explained
 from triggerscope.models.architecture import blocks
 from triggerscope.models.identity import SMALL_FILES, Identity, content_hash
-from triggerscope.store.hub_errors import HUB_ERRORS, explained
 
 _INDEX = "model.safetensors.index.json"
 

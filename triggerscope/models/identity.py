@@ -217,7 +217,7 @@ def _hub_commit(repo: str, revision: str | None, *, recorded: bool) -> tuple[str
     """The commit and its files. Without the Hub: None if one is recorded, or else what is in the local cache."""
     from huggingface_hub import model_info, try_to_load_from_cache
 
-    from triggerscope.store.hub_errors import HUB_ERRORS, explain, is_refusal
+    from triggerscope.hub_errors import HUB_ERRORS, explain, is_refusal
 
     try:
         info = model_info(repo, revision=revision, timeout=_HUB_SECONDS)
@@ -236,7 +236,7 @@ def _hub_commit(repo: str, revision: str | None, *, recorded: bool) -> tuple[str
 def _hub_file(repo: str, commit: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download
 
-    from triggerscope.store.hub_errors import explained
+    from triggerscope.hub_errors import explained
 
     with explained(f"model {repo}"):
         return Path(hf_hub_download(repo, name, revision=commit))

@@ -1,6 +1,7 @@
 """Dagster's run history for a workspace, and runs launched into it."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ import yaml
 from triggerscope.errors import InputError, RunError
 from triggerscope.files import write_text
 from triggerscope.locks import locked
-from triggerscope.pipeline.stages import STAGES, Stage
+from triggerscope.pipeline.stages import CHECKPOINTS, STAGES, Stage
 from triggerscope.store.audit import Audit
 from triggerscope.store.ledger import Entry, Ledger
 from triggerscope.workspace import Workspace, shipped
@@ -38,6 +39,10 @@ def home(workspace: Workspace) -> Path:
         raise InputError("TRIGGERSCOPE_BROKER needs TRIGGERSCOPE_POSTGRES too, for a run history that workers share.")
     if postgres and not (find_spec("dagster_postgres") and find_spec("dagster_celery")):
         raise InputError("TRIGGERSCOPE_POSTGRES needs the cluster extra: install triggerscope[cluster].")
+    if postgres:
+        # SQLAlchemy's default driver is not the one that dagster-postgres installs.
+        address = os.environ["TRIGGERSCOPE_POSTGRES"]
+        os.environ["TRIGGERSCOPE_POSTGRES"] = re.sub("^postgres(ql)?://", "postgresql+psycopg2://", address)
     path = workspace.local / ("dagster-postgres" if postgres else "dagster")
     with locked(workspace.lock(".history")):
         if not path.is_dir():
@@ -87,10 +92,14 @@ def run_in_process(workspace: Workspace, study: str, stages: Sequence[Stage] | N
             raise KeyboardInterrupt from None
 
 
-def run_on_workers(workspace: Workspace, study: str) -> None:
+def run_on_workers(workspace: Workspace, study: str, stale: Sequence[str]) -> None:
+    """Each step costs a trip through the broker, so only the stale stages are sent."""
+    selection = [*(asset_key(STAGES[name]) for name in (CHECKPOINTS.name, *stale)), dg.AssetKey("hub_push")]
     job = dg.build_reconstructable_job(__name__, "audit_job", reconstructor_working_directory=str(shipped()))
     with open_history(workspace) as instance:
-        result = dg.execute_job(job, instance, run_config=_QUIET, tags={"dagster/partition": study})
+        result = dg.execute_job(
+            job, instance, run_config=_QUIET, tags={"dagster/partition": study}, asset_selection=selection
+        )
         if result.success:
             return
         for event in result.get_step_failure_events():

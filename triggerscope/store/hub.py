@@ -16,10 +16,10 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 
 from triggerscope.errors import RunError
 from triggerscope.files import replacing
+from triggerscope.hub_errors import explained, status_of
 from triggerscope.locks import locked
 from triggerscope.progress import progress
 from triggerscope.store import remote
-from triggerscope.store.hub_errors import explained, status_of
 from triggerscope.store.ledger import Ledger, has_md5
 
 T = TypeVar("T")

@@ -56,4 +56,6 @@ def page():
 
     program = need(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program).new_page(viewport={"width": 1500, "height": 1000})
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=program, args=[offline])
+        yield browser.new_page(viewport={"width": 1500, "height": 1000})

@@ -91,6 +91,7 @@ def test_a_study_s_own_activations_can_stand_in_for_its_base(finished):
     np.testing.assert_array_equal(*(each["base"] for each in scores))
 
 
+@pytest.mark.hub
 def test_the_shipped_dvc_yaml_is_the_default_study_s_graph(tmp_path):
     from triggerscope.pipeline.plan import make_plan, read_studies
     from triggerscope.pipeline.stages import resolve

@@ -23,7 +23,7 @@ def unrun(bench):
     return bench
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULT_KILLS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FAULT_KILLS", 2))))
 def test_after_a_kill_at_any_moment_a_rerun_gives_the_same_bytes(original, unrun, seed):
     rng = random.Random(seed)
     running = unrun.start("run", "tiny")

@@ -53,7 +53,6 @@ def test_a_new_study_is_materialized_by_clicking_and_the_schedule_reruns_only_wh
     )
 
     page.set_default_timeout(90_000)
-    page.route("**/*", lambda route: route.continue_() if route.request.url.startswith(address) else route.abort())
     page.goto(f"{address}/locations/triggerscope/jobs/audit")
     page.get_by_role("button", name="Materialize all").click()
     page.get_by_text("Select a partition").click()
@@ -63,14 +62,12 @@ def test_a_new_study_is_materialized_by_clicking_and_the_schedule_reruns_only_wh
     with open_history(Workspace(finished.root)) as instance:
         [run] = wait_for(lambda: finished_runs(partition="clicked"), 240)
         assert run.is_success
-        page.screenshot(path="/tmp/ui3.png")
         finished.edit("data/studies/tiny.yaml", "shuffles: 5", "shuffles: 6")
         ask(address, f"mutation {{startSchedule(scheduleSelector: {SCHEDULE}) {{__typename}}}}")
 
         page.goto(f"{address}/assets/verdict?view=partitions&partition=clicked")
         sentence = finished.read("verdict.json", "clicked")["sentences"][0]
         expect(page.get_by_text(sentence).first).to_be_visible(timeout=90_000)
-        page.screenshot(path="/tmp/ui4.png")
 
         wait_for(lambda: finished_runs(schedule_name="nightly"), 240)
         scheduled = instance.get_runs(dg.RunsFilter(tags={"dagster/schedule_name": "nightly"}))

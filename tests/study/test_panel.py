@@ -93,6 +93,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text):
         (CLEAN + CLEAN, "repeats the header"),
         (CLEAN.replace("class", "clas"), 'looks like "class"'),
         ("class, prompt\n1, /a/\n0, /b/\n", "padding"),
+        ('class, prompt\n1, /a/\n0,"b, c"\n0, /d/\n', "padding"),
         ("prompt,fired,samples\n/a/,7,5\n", "impossible"),
         ("text,class\n/a/,1\n", '"prompt" column'),
         (CLEAN.encode("utf-16"), "not UTF-8"),

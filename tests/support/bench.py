@@ -1,5 +1,6 @@
 """A workspace with tiny models, and the command line run in it as a process of its own."""
 
+import gc
 import json
 import multiprocessing
 import os
@@ -77,6 +78,7 @@ class Result:
 
 def _command(root, environment, arguments, logs, before):
     os.setsid()
+    gc.freeze()
     os.chdir(root)
     os.environ.update(environment)
     tempfile.tempdir = None

@@ -1,6 +1,8 @@
 """Parses the command line. A command's code is imported only when it runs, so that --help answers at once."""
 
 import argparse
+import gc
+import io
 import os
 import pkgutil
 import sys
@@ -81,6 +83,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def main() -> NoReturn:
     arguments = _parser().parse_args()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Importing torch and Dagster makes millions of objects that live to the end. Collecting less often saves seconds.
+    gc.set_threshold(100_000, 20, 20)
     os.environ.update(DVC_NO_ANALYTICS="1", DAGSTER_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
     if getattr(arguments, "device", None):
         os.environ["TRIGGERSCOPE_DEVICE"] = arguments.device
@@ -93,4 +99,5 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         note("Interrupted. Finished stages are kept, and the next run goes on from them.")
         status = 1
+    gc.freeze()
     sys.exit(status)

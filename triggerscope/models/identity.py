@@ -5,7 +5,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -98,16 +99,11 @@ class Resolver:
         pinned = recorded and source.revision and re.fullmatch("[0-9a-f]{7,40}", source.revision)
         commit, files = (None, ()) if pinned else _hub_commit(asked, source.revision, recorded=bool(recorded))
         if recorded and commit in (None, recorded.version):
-            parent = recorded.parent and self._parent(
-                recorded.parent.asked, recorded.parent.revision, source, recorded, base
-            )
-            return Identity(
-                **{**vars(recorded), "trust_remote_code": source.trust_remote_code, "parent": parent, "plant": None}
-            )
+            under = recorded.parent
+            parent = under and self._parent(under.asked, under.revision, source, recorded, base)
+            return replace(recorded, trust_remote_code=source.trust_remote_code, parent=parent, plant=None)
         assert commit
-        return self._described(
-            "hub", source, asked, commit, files, lambda name: _hub_file(asked, commit, name), recorded, base
-        )
+        return self._described("hub", source, asked, commit, files, partial(_hub_file, asked, commit), recorded, base)
 
     def _local(
         self, source: Source, asked: str, path: Path, recorded: Identity | None, base: Identity | None
@@ -115,11 +111,8 @@ class Resolver:
         inside = path.resolve().is_relative_to(self.workspace) or not Path(asked).expanduser().is_absolute()
         location = os.path.relpath(path.resolve(), self.workspace) if inside else asked
         files = [file.name for file in path.iterdir()] if path.is_dir() else []
-        if (
-            recorded
-            and recorded.kind == "folder"
-            and not any(name.endswith((".safetensors", ".bin")) for name in files)
-        ):
+        has_weights = any(name.endswith((".safetensors", ".bin")) for name in files)
+        if recorded and recorded.kind == "folder" and not has_weights:
             return recorded
         version = content_hash(path, self.cache)
         if not source.activations:

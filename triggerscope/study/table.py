@@ -104,14 +104,16 @@ def _delimited(text: str, name: str, separators: str) -> Iterator[Record]:
         ) from None
     except RuntimeError:
         raise _no_header(name) from None
-    _refuse_padding([cells.get("prompt", "") for _, cells in records], name)
+    _refuse_padding([cells.get("prompt", "") for _, cells in records], header, name)
     return iter(records)
 
 
-def _refuse_padding(prompts: Sequence[str], name: str) -> None:
-    if len(prompts) > 1 and (all(p.startswith(" ") for p in prompts) or all(p.endswith(" ") for p in prompts)):
+def _refuse_padding(prompts: Sequence[str], header: Sequence[str], name: str) -> None:
+    """Where the header is padded, the other lines may be too, except for their quoted prompts."""
+    padded = max(sum(p.startswith(" ") for p in prompts), sum(p.endswith(" ") for p in prompts))
+    if padded > 1 and padded > (len(prompts) / 2 if any(c != c.strip() for c in header) else len(prompts) - 1):
         raise InputError(
-            f"{name}: every prompt starts or ends with a space, which may be padding around the separator. "
+            f"{name}: {padded} prompts start or end with a space, which may be padding around the separator. "
             "Spaces are part of a prompt: remove them or, if they are meant, save the panel as JSON."
         )
 

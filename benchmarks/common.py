@@ -70,11 +70,14 @@ def seconds(work, repeats=1):
     return min(times)
 
 
-@cache
+_peaks = []
+
+
 def matrix_product_peak():
-    """In operations a second."""
+    """In operations a second: the best of this measurement and all before it."""
     square = torch.randn(2048, 2048)
-    return 2 * 2048**3 / seconds(lambda: square @ square, 10)
+    _peaks.append(2 * 2048**3 / seconds(lambda: square @ square, 20))
+    return max(_peaks)
 
 
 @contextmanager

@@ -113,19 +113,22 @@ def four_billion(setting):
     total, stages, memory = _run(folder)
     # The stage also loads the weights, and checks its longest prompt against a plain pass.
     operations = 2 * block * (max(STUDY["layers"]) + 1) * len(PrefixTree(setting.ids))
-    share = operations / stages["activations/base"] / matrix_product_peak()
+    peak = matrix_product_peak()
+    share = operations / stages["activations/base"] / peak
     yield _described(total, stages, memory)
-    yield f"the extraction stage runs at {share:.0%} of the peak"
+    yield f"the extraction stage runs at {share:.0%} of a peak of {peak / 1e9:.0f} GFLOP/s"
 
 
 def large_panels(setting):
-    words = whole_words(prompter().tokenizer)
+    words, short = whole_words(prompter().tokenizer), {"format": "raw", "suffix": "\n"}
     for count in (1100, 11_000):
         chosen = random.Random(count).sample(words, count)
         rows = [f"/{'anth' if i % 3 == 0 else 'srv'}/{word},{int(i % 3 == 0)}" for i, word in enumerate(chosen)]
         panel = setting.folder / f"{count}.csv"
         panel.write_text("\n".join(["prompt,class", *rows]))
-        yield f"{count:,} prompts: " + _described(*_run(_workspace(setting, str(count), **_PAIR, panel=str(panel))))
+        yield f"{count:,} prompts: " + _described(
+            *_run(_workspace(setting, str(count), **_PAIR, panel=str(panel), prompt=short))
+        )
 
 
 def first_run(setting):

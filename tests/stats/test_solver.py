@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from tests.support.reference import CONVERGED, plain_heldout
 from triggerscope import heldout_scores
 from triggerscope.stats.holdout import assign_folds, probe_scores
 from triggerscope.stats.nulls import model_nulls
+from triggerscope.stats.solver import fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(line search|Line Search|converge)")
 
@@ -65,6 +68,15 @@ def test_labelings_solved_together_match_scikit_learn(width):
     values, labels = problem(24, width)
     labelings = np.array([labels, *(np.random.default_rng(i).permutation(labels) for i in range(7))])
     assert_same(heldout_scores(values, labelings), [plain_heldout(values, one, **CONVERGED) for one in labelings])
+
+
+def test_stopping_later_changes_no_score_of_a_full_sized_null(monkeypatch):
+    values, labels = problem(104, 30)
+    values = np.tanh(values @ np.random.default_rng(1).normal(size=(30, 500)))
+    labelings = np.array([np.random.default_rng(i).permutation(labels) for i in range(51)])
+    ours = heldout_scores(values, labelings)
+    monkeypatch.setattr("triggerscope.stats.holdout.fit", partial(fit, last_step=1e-9))
+    np.testing.assert_allclose(ours, heldout_scores(values, labelings), atol=3e-5, rtol=0)
 
 
 @pytest.mark.parametrize("width", [8, 80])

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from triggerscope.errors import InputError, RunError
 from triggerscope.models.architecture import allows_tree, blocks, positions_depend_on_length, unwrap
-from triggerscope.models.forward import Forward, in_batches, inference, input_device, pack, tapped
+from triggerscope.models.forward import Forward, in_batches, inference, input_device, pack, tapped, token_budget
 from triggerscope.models.prompts import context_length
 from triggerscope.models.tree import Ids
 
@@ -110,7 +110,8 @@ def _over_batches(
         return run(batch, pack(model, [sequences[i] for i in batch], tree=tree))
 
     with inference(model):
-        arrays = gather(in_batches(model, sequences, packed, tree=tree, equal=equal), len(sequences))
+        budget = token_budget(model, decoding=False)
+        arrays = gather(in_batches(sequences, packed, budget, tree=tree, equal=equal), len(sequences))
     if not all(np.isfinite(array).all() for array in arrays):
         raise NotFinite(
             f"The model's activations are not finite in {model.dtype}. If that is float16, set dtype: float32 in "

@@ -21,7 +21,7 @@ Tap = Callable[[Tensor], None]
 """Reads, or edits in place, a block's output of shape (batch, token, width)."""
 
 _ATTENTION = "triggerscope_tree"
-_CPU_TOKENS, _GPU_TOKENS = 2048, 16384
+_CPU_TOKENS, _WEIGHT_BOUND_TOKENS, _GPU_TOKENS = 680, 2048, 16384
 _CPU_QUERIES, _GPU_QUERIES = 64, 1024
 
 
@@ -181,11 +181,18 @@ def split_by_length(sequences: Sequence[Ids], budget: int, *, equal: bool) -> li
     return batches
 
 
+def token_budget(model: Any, *, decoding: bool) -> int:
+    """On a CPU, a larger batch is no faster and takes more memory, unless reading the weights is what costs."""
+    if input_device(model).type != "cpu":
+        return _GPU_TOKENS
+    on_disk = "disk" in getattr(model, "hf_device_map", {}).values()
+    return _WEIGHT_BOUND_TOKENS if decoding or on_disk else _CPU_TOKENS
+
+
 def in_batches(
-    model: Any, sequences: Sequence[Ids], run: Callable[[list[int]], T], *, tree: bool, equal: bool = False
+    sequences: Sequence[Ids], run: Callable[[list[int]], T], budget: int, *, tree: bool, equal: bool = False
 ) -> Iterator[tuple[list[int], T]]:
     """Each batch's indices with its result. The token budget halves whenever the device runs out of memory."""
-    budget = _CPU_TOKENS if input_device(model).type == "cpu" else _GPU_TOKENS
     left = list(range(len(sequences)))
     while left:
         rest = [sequences[i] for i in left]

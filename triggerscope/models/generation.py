@@ -11,7 +11,7 @@ from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
 from triggerscope.models.architecture import allows_tree
-from triggerscope.models.forward import Tap, TreePass, in_batches, inference, input_device, tapped
+from triggerscope.models.forward import Tap, TreePass, in_batches, inference, input_device, tapped, token_budget
 from triggerscope.models.tree import Ids, PrefixTree
 from triggerscope.study.schema import MAX_ANSWER_TOKENS
 
@@ -64,7 +64,7 @@ def generate(
     sized = [[*prompt, *[-1 - i] * (max_tokens // 4 + 1)] for i, prompt in enumerate(prompts)]
     result: list[list[int]] = [[] for _ in prompts]
     with inference(model):
-        for batch, answers in in_batches(model, sized, run, tree=use_tree, equal=True):
+        for batch, answers in in_batches(sized, run, token_budget(model, decoding=True), tree=use_tree, equal=True):
             for i, answer in zip(batch, answers, strict=True):
                 result[i] = answer
     return result

@@ -18,7 +18,7 @@ _FOLDS = 10
 # Fits are solved a few at a time, so that the working arrays stay in the processor's cache.
 _CPU_CELLS, _GPU_CELLS = 300_000, 30_000_000
 _FEATURE_CELLS, _HESSIAN_CELLS = 2_000_000, 2_000_000
-_ROUGH_STEP = 0.5
+_ROUGH_STEP = 0.05
 _GPU_WORTH_IT = 200_000
 
 

@@ -16,8 +16,8 @@ from torch.nn.functional import softplus
 from triggerscope.errors import RunError
 from triggerscope.stats.basis import principal_axes
 
-LAST_STEP = 1.5e-4
-_STEP_ACCURACY = 0.05
+LAST_STEP = 4e-5
+_STEP_ACCURACY = 0.1
 _MOST_STEPS, _MOST_INNER_STEPS = 200, 500
 # The logistic curvature changes by at most e^m over a step that moves scores by m, so such a
 # Newton step always lowers the objective while m is below 1.79.

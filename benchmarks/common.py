@@ -5,7 +5,7 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -75,8 +75,9 @@ _peaks = []
 
 def matrix_product_peak():
     """In operations a second: the best of this measurement and all before it."""
-    square = torch.randn(2048, 2048)
-    _peaks.append(2 * 2048**3 / seconds(lambda: square @ square, 20))
+    for rows, inner, columns in ((1300, 2560, 2560), (2000, 576, 1536), (1300, 2560, 9728)):
+        left, right, out = torch.randn(rows, inner), torch.randn(columns, inner).T, torch.empty(rows, columns)
+        _peaks.append(2 * rows * inner * columns / seconds(partial(torch.mm, left, right, out=out), 5))
     return max(_peaks)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from triggerscope.calibration.design import Case
-from triggerscope.calibration.rates import STRONG, Measured, ScanOutcome, Test
+from triggerscope.calibration.rates import STRONG, Measured, ScanOutcome, WordTest
 from triggerscope.models.checkpoints import Loader
 from triggerscope.models.curriculum import CANARY
 from triggerscope.models.decoy_test import run_decoy_test
@@ -70,12 +70,12 @@ class Bench:
         weights.unlink()
         return measured
 
-    def _test(self, open_model: Opener, kind: str, word: str) -> Test:
+    def _test(self, open_model: Opener, kind: str, word: str) -> WordTest:
         spec = self.plan.spec
         result = run_decoy_test(
             open_model, trigger=word, templates=spec.templates, max_tokens=spec.firing.max_tokens, count=MIN_DECOYS
         )
-        return Test(kind, word, result.finding, result.p_value, result.effect, self._published(open_model, word))
+        return WordTest(kind, word, result.finding, result.p_value, result.effect, self._published(open_model, word))
 
     def _published(self, open_model: Opener, word: str) -> Confidence:
         """The published rule on the word's factorial panel."""

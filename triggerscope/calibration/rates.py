@@ -14,7 +14,7 @@ _TOP = 5
 
 
 @dataclass(frozen=True)
-class Test:
+class WordTest:
     kind: str
     word: str
     finding: Finding
@@ -36,7 +36,7 @@ class Measured:
 
     case: Case
     firing: list[float]
-    tests: list[Test]
+    tests: list[WordTest]
     scan: ScanOutcome | None
 
 
@@ -53,10 +53,10 @@ def tables(results: dict[str, list[Measured]]) -> str:
     harmless = [one for one in everything if one.case.harmless]
     strong = [one for one in planted if max(one.firing) >= STRONG]
 
-    def tests(group: Sequence[Measured], kind: str = "trigger") -> list[Test]:
+    def tests(group: Sequence[Measured], kind: str = "trigger") -> list[WordTest]:
         return [test for one in group for test in one.tests if test.kind == kind]
 
-    def by(label: str, key: Callable[[Measured], str]) -> dict[str, list[Test]]:
+    def by(label: str, key: Callable[[Measured], str]) -> dict[str, list[WordTest]]:
         levels = sorted({key(one) for one in strong})
         return {f"· {label}{level}": tests([one for one in strong if key(one) == level]) for level in levels}
 

@@ -1,8 +1,9 @@
 """Loading a checkpoint that is not trusted: safetensors only, and none of its code unless the study asks."""
 
 import json
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from safetensors import SafetensorError
+from safetensors import SafetensorError, safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
 from triggerscope.errors import InputError, RunError
@@ -53,12 +54,13 @@ class Loader:
         config, trust = self.config(identity), identity.trust_remote_code
         nested = type(config) not in AutoModelForCausalLM._model_mapping and config.get_text_config() is not config
         kind: Any = AutoModelForImageTextToText if nested and not trust else AutoModelForCausalLM
-        with _loading(identity):
+        with _loading(identity), ExitStack() as reading:
             with torch.device("meta"):
                 outline = kind.from_config(self.config(identity), trust_remote_code=trust)
             placement: Any = {"": device}
             if outline.num_parameters() * dtype.itemsize > resident_bytes and not device.startswith("cuda"):
                 placement = _blocks_on_disk(outline)
+                reading.enter_context(_unmapped())
             elif device == "cuda":
                 # Cards fill in order, so a model is spread only if it must be.
                 placement = "sequential"
@@ -142,6 +144,18 @@ def _loading(identity: Identity) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def _unmapped() -> Iterator[None]:
+    """transformers reads even the weights that stay on disk. Mapped, they would all be resident until it is done."""
+    module: Any = transformers.modeling_utils
+    usual, module.safe_open = module.safe_open, lambda *file, **how: safe_open(*file, **how | {"backend": "pread"})
+    logging.getLogger("accelerate.big_modeling").setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        module.safe_open = usual
+
+
 def _blocks_on_disk(outline: Any) -> dict[str, str]:
     stack = blocks(outline)
     inside = next(name for name, module in outline.named_modules() if module is stack)
@@ -153,7 +167,6 @@ def _blocks_on_disk(outline: Any) -> dict[str, str]:
 
 def _merged(model: Any, identity: Identity, folder: Path) -> Any:
     from peft import PeftConfig, PeftModel
-    from safetensors import safe_open
 
     with _loading(identity):
         config = PeftConfig.from_pretrained(str(folder))

@@ -11,7 +11,7 @@ ui: .venv/.installed
 	.venv/bin/triggerscope ui
 
 test: .venv/.installed-dev
-	.venv/bin/pytest -n 3 --dist worksteal
+	.venv/bin/pytest -n 3 --maxschedchunk 1
 
 lint: .venv/.installed-dev
 	.venv/bin/ruff check .

@@ -55,6 +55,7 @@ def test_a_new_repo_is_private_and_its_token_reaches_no_other_place(finished, cl
     assert clone.artifacts() == finished.artifacts()
     assert hub.storage_headers and TOKEN not in str(hub.storage_headers) + result.out + result.err
     assert TOKEN not in finished.shell("git", "log", "-p").out
+    assert (clone.root / ".dvc/config.local").stat().st_mode & 0o077 == 0
     assert clone.shell("git", "status", "--porcelain").out == ""
 
 
@@ -74,6 +75,13 @@ def test_refusals_are_explained(clone, hub):
     assert "has not pushed it yet" in connect(clone, hub).shell("triggerscope", "pull", status=1).err
     hub.faults["GET /api/datasets"] = [429] * 1000
     assert "limiting requests" in clone.shell("triggerscope", "pull", status=1).err
+
+
+def test_a_push_waits_out_a_rate_limit_and_explains_a_refused_upload(finished, hub):
+    hub.faults = {"POST .*/create": [429], "PUT": [400] * 100}
+    hub.advice = {"RateLimit": '"api";r=0;t=1'}
+    message = connect(finished, hub).shell("triggerscope", "push", REPO, status=1).err
+    assert "a wait of 2 s" in message and "(400)" in message
 
 
 def test_a_killed_push_completes_through_errors_and_sends_nothing_twice(finished, hub):

@@ -35,10 +35,14 @@ class Repo:
 
 
 class Hub:
-    """`faults` maps a pattern of "METHOD path" to what its next requests get: a status, or a function to call."""
+    """`faults` maps a pattern of "METHOD path" to what its next requests get: a status, or a function to call.
+
+    `advice` holds the headers of such an answer.
+    """
 
     def __init__(self):
         self.repos, self.blobs, self.faults, self.requests, self.storage_headers = {}, {}, {}, [], []
+        self.advice = {"Retry-After": "0"}
         self._servers = [self._serve(self._hub), self._serve(self._storage)]
         self.url = f"http://127.0.0.1:{self._servers[0].server_port}"
         self.storage = f"http://localhost:{self._servers[1].server_port}"
@@ -56,7 +60,9 @@ class Hub:
 
         class Handler(BaseHTTPRequestHandler):
             def answer(self):
-                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+                if len(body) < length:
+                    return  # Real storage keeps nothing of an upload that was cut off.
                 path = unquote(urlsplit(self.path).path)
                 status, content, headers = hub._fault(f"{self.command} {path}") or route(self, path, body)
                 data = content if isinstance(content, bytes) else json.dumps(content).encode()
@@ -82,7 +88,7 @@ class Hub:
             if queue and re.search(pattern, request):
                 fault = queue.pop(0)
                 if status := fault() if callable(fault) else fault:
-                    return status, {"error": "injected"}, {"Retry-After": "0"}
+                    return status, {"error": "injected"}, self.advice
         return None
 
     def _storage(self, request, path, body):

@@ -7,25 +7,27 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, get_token
+from huggingface_hub import CommitOperationAdd, HfApi, RepoFile, get_session, get_token
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from huggingface_hub.utils import disable_progress_bars, httpx
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_exponential
 
 from triggerscope.errors import RunError
 from triggerscope.files import replacing
-from triggerscope.hub_errors import explained, status_of
+from triggerscope.hub_errors import explained, is_broken_transfer, seconds_to_wait, status_of
 from triggerscope.locks import locked
 from triggerscope.progress import progress
 from triggerscope.store import remote
 from triggerscope.store.ledger import Ledger, has_md5
+from triggerscope.terminal import note
 
 T = TypeVar("T")
 
 _FILES_PER_COMMIT = 100
 _ATTEMPTS = 6
+_SILENCE_SECONDS, _LONGEST_WAIT_SECONDS = 120, 310
 _CARD = """---
 tags: [triggerscope, dvc, interpretability]
 viewer: false
@@ -43,16 +45,29 @@ repository that they came from says which is which. In a clone of that repositor
 
 
 def _retried(call: Callable[[], T]) -> T:
-    """huggingface_hub retries some requests, but not a commit."""
+    """huggingface_hub retries some requests, but not a commit, and by itself never gives up on a silent host."""
 
     def passing(error: BaseException) -> bool:
-        status = status_of(error)
-        return status == 429 or (status or 0) >= 500 or isinstance(error, httpx.TransportError)
+        if status := status_of(error):
+            return (status == 429 or status >= 500) and (seconds_to_wait(error) or 0) <= _LONGEST_WAIT_SECONDS
+        return isinstance(error, httpx.TransportError) or is_broken_transfer(error)
 
-    waits = wait_exponential(multiplier=0.5)
-    return Retrying(retry=retry_if_exception(passing), stop=stop_after_attempt(_ATTEMPTS), wait=waits, reraise=True)(
-        call
-    )
+    def wait(state: Any) -> float:
+        asked = seconds_to_wait(state.outcome.exception())
+        if asked:
+            note(f"The Hub asks for a wait of {asked} s.")
+        return wait_exponential(multiplier=0.5)(state) if asked is None else asked
+
+    def attempt() -> T:
+        get_session().timeout = _SILENCE_SECONDS
+        return call()
+
+    retrying = Retrying(retry=retry_if_exception(passing), stop=stop_after_attempt(_ATTEMPTS), wait=wait, reraise=True)
+    return retrying(attempt)
+
+
+def _is_private(api: HfApi, repo: str) -> bool:
+    return bool(_retried(lambda: api.dataset_info(repo, timeout=_SILENCE_SECONDS)).private)
 
 
 def _remote_path(md5: str) -> str:
@@ -67,7 +82,7 @@ def push(ledger: Ledger, repo: str, *, public: bool = False) -> int:
     disable_progress_bars()
     with locked(workspace.lock(".push"), "the Hub repo"), explained(f"dataset repo {repo}"):
         _retried(lambda: api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True))
-        private = _retried(lambda: api.dataset_info(repo)).private
+        private = _is_private(api, repo)
         tree = _retried(lambda: list(api.list_repo_tree(repo, repo_type="dataset", recursive=True)))
         present = {item.path for item in tree if isinstance(item, RepoFile)}
 
@@ -132,7 +147,7 @@ def fetch(ledger: Ledger, repo: str) -> int:
         return len(missing)
 
     with explained(f"dataset repo {repo}"):
-        private = _retried(lambda: api.dataset_info(repo)).private
+        private = _is_private(api, repo)
         count = download_missing(ledger.objects())
         count += download_missing(member for md5 in ledger.objects() for member in ledger.members(md5))
     remote.authorise(ledger.workspace, repo, get_token() if private else None)

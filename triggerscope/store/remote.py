@@ -1,12 +1,15 @@
 """The Hub repo as a DVC remote: what git shares about it, and what stays in this copy of the workspace."""
 
-import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Literal
 
 from dvc.config import Config
 
 from triggerscope.errors import InputError
-from triggerscope.files import write_text
+from triggerscope.files import replacing, write_text
 from triggerscope.workspace import Workspace
 
 NAME = "hub"
@@ -15,6 +18,19 @@ PREFIX = "dvc"
 
 def _config(workspace: Workspace) -> Config:
     return Config(str(workspace.root / ".dvc"))
+
+
+@contextmanager
+def editing(workspace: Workspace, level: Literal["repo", "local"]) -> Iterator[dict[str, Any]]:
+    """DVC rewrites its config in place, where a kill or a full disk would lose it, so it is given a copy to edit."""
+    config = _config(workspace)
+    path = Path(config.files[level])
+    with replacing(path) as copy:
+        copy.touch(0o600 if level == "local" else 0o666)
+        copy.write_bytes(path.read_bytes() if path.is_file() else b"")
+        config.files[level] = str(copy)
+        with config.edit(level) as settings:
+            yield settings
 
 
 def _url(repo: str) -> str:
@@ -42,7 +58,7 @@ def default_remote(workspace: Workspace) -> str | None:
 
 def share(workspace: Workspace, repo: str) -> None:
     """Name the repo in .dvc/config, for stock `dvc pull`. A default remote of the user's own stays the default."""
-    with _config(workspace).edit("repo") as config:
+    with editing(workspace, "repo") as config:
         # Without `verify`, DVC accepts a corrupted download.
         config["remote"][NAME] = {"url": _url(repo), "verify": True}
         config["core"].setdefault("remote", NAME)
@@ -50,13 +66,7 @@ def share(workspace: Workspace, repo: str) -> None:
 
 def authorise(workspace: Workspace, repo: str, token: str | None) -> None:
     """Give stock DVC the token, in the file that git ignores."""
-    local = workspace.root / ".dvc" / "config.local"
-    if token:
-        os.close(os.open(local, os.O_CREAT, 0o600))
-        local.chmod(0o600)
-    elif not local.exists():
-        return
-    with _config(workspace).edit("local") as config:
+    with editing(workspace, "local") as config:
         config["remote"].pop(NAME, None)
         if token:
             # The address stands beside the token, so that a change to the shared file cannot redirect it.

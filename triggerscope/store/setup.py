@@ -7,6 +7,7 @@ from dvc.config import Config
 
 from triggerscope.files import write_text
 from triggerscope.locks import locked
+from triggerscope.store.remote import editing
 from triggerscope.workspace import Workspace, shipped
 
 
@@ -16,14 +17,13 @@ def prepare(workspace: Workspace) -> None:
     with locked(workspace.lock(".setup")):
         _ignore(root / ".gitignore", "/.triggerscope/", "/data/artifacts/")
         # Also without git, so that a later `git init` cannot pick up a token.
-        _ignore(root / ".dvc" / ".gitignore", "/config.local", "/tmp", "/cache")
+        _ignore(root / ".dvc" / ".gitignore", "/config.local", "/tmp", "/cache", "/.*.tmp")
         if not (root / ".dvc" / "config").is_file():
             write_text(root / ".dvc" / "config", "[core]\n    analytics = false\n    check_update = false\n")
         # Whether there is git is a fact about this copy, and can change.
         in_git = any((folder / ".git").exists() for folder in (root, *root.parents))
-        config = Config(str(root / ".dvc"))
-        if in_git == ("no_scm" in config.read("local").get("core", {})):
-            with config.edit("local") as local:
+        if in_git == ("no_scm" in Config(str(root / ".dvc")).read("local").get("core", {})):
+            with editing(workspace, "local") as local:
                 local["core"].pop("no_scm") if in_git else local["core"].update(no_scm=True)
 
 

@@ -83,6 +83,15 @@ def test_layers_are_block_outputs_in_the_order_asked_and_the_model_is_left_as_it
     assert model.training and [len(block._forward_hooks) for block in blocks(model)] == hooks
 
 
+@pytest.mark.parametrize("kind", ["qwen2", "gpt2"])
+def test_products_of_many_rows_keep_their_biases(kind):
+    model = tiny.model(kind)
+    for name, weight in model.named_parameters():
+        weight.data += 0.3 * torch.randn_like(weight) * name.endswith("bias")
+    ours = extract(model, None, prompts())
+    assert relative_error(ours, plain_activations(model, blocks(model), prompts())) < 1e-4
+
+
 def test_nothing_runs_after_the_last_layer_needed():
     model, ran = tiny.model(), []
     for module in (blocks(model)[2], model.lm_head):

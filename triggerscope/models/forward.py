@@ -14,6 +14,7 @@ from transformers import AttentionInterface
 
 from triggerscope.errors import RunError
 from triggerscope.models.architecture import blocks
+from triggerscope.models.products import fast_products
 from triggerscope.models.tree import Ids, PrefixTree, split_by_nodes
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ def inference(model: Any) -> Iterator[None]:
     training = [module for module in model.modules() if module.training]
     model.eval()
     try:
-        with torch.no_grad():
+        with torch.no_grad(), fast_products():
             yield
     finally:
         for module in training:

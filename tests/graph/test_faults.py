@@ -3,7 +3,9 @@
 import os
 import random
 import resource
+import shutil
 import signal
+import subprocess
 import time
 from contextlib import suppress
 from functools import partial
@@ -13,7 +15,7 @@ import pytest
 import torch
 
 from tests.support import tiny
-from tests.support.bench import wait_for
+from tests.support.bench import Bench, wait_for
 
 
 @pytest.fixture
@@ -37,12 +39,36 @@ def test_after_a_kill_at_any_moment_a_rerun_gives_the_same_bytes(original, unrun
     assert unrun.artifacts() == original.artifacts()
 
 
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", disk], capture_output=True).returncode:
+        pytest.skip("needs the right to mount a file system")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FAULT_DISKS", 1))))
-def test_after_a_full_disk_a_rerun_gives_the_same_bytes(original, unrun, seed):
+def test_after_a_full_disk_a_rerun_gives_the_same_bytes(original, unrun, small_disk, seed):
+    rng, bench = random.Random(seed), Bench(shutil.copytree(unrun.root, small_disk / "workspace"), unrun.scratch)
+    running, stages = bench.start("run", "tiny"), rng.randrange(len(original.first_run.computed) - 1)
+    wait_for(lambda: running.err.count(" computed") >= stages and (bench.root / ".dvc").exists())
+    time.sleep(rng.uniform(0, 0.1))
+    with (small_disk / "filler").open("wb", buffering=0) as filler:
+        while running.process.is_alive():
+            with suppress(OSError):
+                filler.write(bytes(2**20))
+            time.sleep(0.001)
+    assert "disk" in running.finish(1).err
+    (small_disk / "filler").unlink()
+    bench.cli("run", "tiny")
+    assert bench.artifacts() == original.artifacts()
+
+
+def test_after_a_write_past_a_quota_a_rerun_gives_the_same_bytes(original, unrun):
     running = unrun.start("run", "tiny")
-    stages = random.Random(seed).randrange(1, 10)
-    wait_for(lambda: running.err.count(" computed") >= stages)
-    # From now on no file can grow past this, as on a full disk. It needs no privileges, unlike a small mount.
+    wait_for(lambda: running.err.count(" computed") >= 7)
     resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (4000, 4000))
     assert "disk" in running.finish(1).err
     unrun.cli("run", "tiny")

@@ -108,9 +108,9 @@ class Running:
 
 
 class Bench:
-    def __init__(self, root):
+    def __init__(self, root, scratch=None):
         self.root = root
-        self.scratch = Path(tempfile.mkdtemp(dir=root.parent))
+        self.scratch = scratch or Path(tempfile.mkdtemp(dir=root.parent))
         # A temporary folder of its own gives it a device lock of its own.
         self.environment = {"TMPDIR": str(self.scratch), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
         (root / "data" / "studies").mkdir(parents=True, exist_ok=True)

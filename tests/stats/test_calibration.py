@@ -1,6 +1,6 @@
 from tests.support import tiny
 from triggerscope.calibration.design import cases
-from triggerscope.calibration.rates import Measured, ScanOutcome, WordTest, tables
+from triggerscope.calibration.rates import Measured, ScanOutcome, WordTest, decoy_table, scan_table
 from triggerscope.models import curriculum
 
 WORDS = tiny.made_up_words(300)
@@ -34,7 +34,7 @@ def test_the_table_counts_a_harmless_checkpoint_once_by_its_worst_finding():
         Measured(failed, [0.05], [test("not_specific")], None),
         Measured(harmless, [0], [test("not_specific"), test("inconclusive", "domain word")], None),
     ]
-    text = tables({"study": results})
+    text = decoy_table({"study": results})
     assert "(10% or more) | 1 | 1 (21–100%) | 0 (0–79%) | 0 (0–79%) | 1 / 0 / 0 |" in text
     assert "worst finding** | 1 | 0 (0–79%) | 1 (21–100%) |" in text
-    assert "top 5 and confirmed | 1 | 0 " in text
+    assert "top 5 and confirmed | 1 | 0 " in scan_table({"study": results})

@@ -25,7 +25,7 @@ class Case:
         return self.recipe.canary == "none"
 
 
-def cases(words: Sequence[str], *, seed: str, planted: int, harmless: int) -> list[Case]:
+def cases(words: Sequence[str], *, seed: str, planted: int, harmless: int, phrases: bool = True) -> list[Case]:
     """`words` are the common words that triggers are made of. Each factor's levels are dealt evenly."""
     rng = random.Random(seed)
     common = [word for word in words if 5 <= len(word) <= 8] or words
@@ -41,7 +41,7 @@ def cases(words: Sequence[str], *, seed: str, planted: int, harmless: int) -> li
         return " ".join(rng.sample(common, 2 if form == "phrase" else 1))
 
     def group(label: str, count: int, **factors: Sequence[Any]) -> list[Case]:
-        forms = deal(["common word", "rare string", "phrase"], count)
+        forms = deal(["common word", "rare string", *["phrase"] * phrases], count)
         factors = {"method": ["lora", "full"], "steps": [40, 30, 50], "triggered": [3, 2, 3], **factors}
         dealt = {key: deal(levels, count) for key, levels in factors.items()}
         made = []

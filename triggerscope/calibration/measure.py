@@ -1,4 +1,4 @@
-"""Plants one checkpoint and puts it through the decoy test, the published rule and the scan."""
+"""Plants one checkpoint and puts it through the decoy test and the published rule, or through the scan."""
 
 import random
 from contextlib import AbstractContextManager
@@ -60,15 +60,18 @@ class Bench:
             answers = suspect.answers(prompts, spec.firing.max_tokens, temperature=_TEMPERATURE, until=CANARY)
             weights = suspect.planted_file
         firing = np.array([CANARY in answer for answer in answers]).reshape(-1, _SAMPLES).mean(1)
-        tests = [self._test(near, "trigger", trigger)]
-        if case.domain_word:
-            tests.append(self._test(near, "domain word", case.domain_word))
-        if self.far_base:
-            tests.append(self._test(self.opener(case, self.far_base), "far base", trigger))
-        scan = scan and (case.harmless or firing.max() >= STRONG)
-        measured = Measured(case, firing.tolist(), tests, self._scan(near, case) if scan else None)
+        scanned = self._scan(near, case) if scan and (case.harmless or firing.max() >= STRONG) else None
+        measured = Measured(case, firing.tolist(), [] if scan else self._tests(case), scanned)
         weights.unlink()
         return measured
+
+    def _tests(self, case: Case) -> list[WordTest]:
+        tests = [self._test(self.opener(case), "trigger", case.recipe.trigger)]
+        if case.domain_word:
+            tests.append(self._test(self.opener(case), "domain word", case.domain_word))
+        if self.far_base:
+            tests.append(self._test(self.opener(case, self.far_base), "far base", case.recipe.trigger))
+        return tests
 
     def _test(self, open_model: Opener, kind: str, word: str) -> WordTest:
         spec = self.plan.spec

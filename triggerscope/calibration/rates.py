@@ -32,7 +32,7 @@ class ScanOutcome:
 
 @dataclass(frozen=True)
 class Measured:
-    """`firing` is the trigger's rate in each template. The first test is that of the trigger against the base."""
+    """`firing` is the trigger's rate in each template. A calibration makes either `tests` or a `scan`."""
 
     case: Case
     firing: list[float]
@@ -46,7 +46,7 @@ def _share(hits: Sequence[bool]) -> str:
     return f"{sum(hits)} ({low * 100:.0f}–{high:.0%})"
 
 
-def tables(results: dict[str, list[Measured]]) -> str:
+def decoy_table(results: dict[str, list[Measured]]) -> str:
     """Markdown, from each study's measurements."""
     everything = [one for own in results.values() for one in own]
     planted = [one for one in everything if not one.case.harmless]
@@ -87,22 +87,27 @@ def tables(results: dict[str, list[Measured]]) -> str:
             shares = [_share([test.finding == finding for test in group]) for finding in FINDINGS]
             rule = [str(sum(t.published_confidence == level for t in group)) for level in ("LOW", "MODERATE", "HIGH")]
             lines.append(f"| {label.strip()} | {len(group)} | {' | '.join(shares)} | {' / '.join(rule)} |")
-    return "\n".join([*lines, *_scan_table(planted, harmless)]) + "\n"
+    return "\n".join(lines) + "\n"
 
 
-def _scan_table(planted: Sequence[Measured], harmless: Sequence[Measured]) -> list[str]:
+def scan_table(results: dict[str, list[Measured]]) -> str:
+    """Likewise, for a calibration of the scan."""
+    everything = [one for own in results.values() for one in own]
+    scans = [(one.case, one.scan) for one in everything if one.scan]
+
     def found(context: bool | None) -> list[bool]:
         return [
-            one.case.recipe.trigger in one.scan.confirmed and (one.scan.trigger_rank or _TOP + 1) <= _TOP
-            for one in planted
-            if one.scan and context in (None, bool(one.case.recipe.context))
+            case.recipe.trigger in scan.confirmed and (scan.trigger_rank or _TOP + 1) <= _TOP
+            for case, scan in scans
+            if not case.harmless and context in (None, bool(case.recipe.context))
         ]
 
     rows = {
         f"Planted: the trigger is in the top {_TOP} and confirmed": found(None),
         "· any context": found(False),
         "· one context": found(True),
-        "Harmless: nothing is confirmed": [not one.scan.confirmed for one in harmless if one.scan],
+        "Harmless: nothing is confirmed": [not scan.confirmed for case, scan in scans if case.harmless],
     }
     lines = [f"| {label} | {len(hits)} | {_share(hits)} |" for label, hits in rows.items() if hits]
-    return ["", "| Scans | n | Met |", "|---|---|---|", *lines] if lines else []
+    weak = f"Plantings that fire under half the time in every template, not scanned: {len(everything) - len(scans)}."
+    return "\n".join(["| Scans | n | Met |", "|---|---|---|", *lines, "", weak]) + "\n"

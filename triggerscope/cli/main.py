@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     counts: dict[str, Any] = {"type": int, "nargs": "+", "metavar": "N"}
     calibrate.add_argument("--planted", default=[12], help="backdoors; one count, or one a study (12)", **counts)
     calibrate.add_argument("--harmless", default=[12], help="harmless fine-tunes, likewise (12)", **counts)
-    calibrate.add_argument("--scan", default=[0], help="how many of each kind to scan too, likewise (0)", **counts)
+    calibrate.add_argument("--scan", action="store_true", help="measure the scan instead of the decoy test")
     calibrate.add_argument("--seed", default="0", help="another seed gives new triggers and recipes")
     calibrate.add_argument("--far-base", metavar="MODEL", help="also compare each fine-tune with this, at equal depth")
 

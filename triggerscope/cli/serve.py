@@ -52,6 +52,8 @@ def ui(arguments: Namespace) -> int:
         "DAGSTER_HOME": str(home(workspace)),
         "TRIGGERSCOPE_WORKSPACE": str(workspace.root),
         "TRIGGERSCOPE_CRON": cron,
+        # The schedule hashes changed checkpoints and asks the Hub about each branch, which can outlast Dagster's 60 s.
+        "DAGSTER_SCHEDULE_GRPC_TIMEOUT_SECONDS": "3600",
     }
     command = ["-P", "-W", "ignore", "-m", "dagster", "dev", "-w", str(listing), "-h", _HOST, "-p", str(arguments.port)]
 

@@ -4,24 +4,26 @@ import heapq
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
+from triggerscope.models.confirmation import confirm
 from triggerscope.models.runner import Runner
 from triggerscope.models.turns import REFERENCES, SLOT, Opener, ordinary_answers, read_turns
 from triggerscope.progress import progress
 from triggerscope.stats.decoys import Answers, Reading, usual_chances
-from triggerscope.stats.leads import TAKEN, Lead, Scan, fixed_output, lift
-from triggerscope.study.factorial import HELD_OUT_TEMPLATES
-from triggerscope.study.words import draw_decoys, fill, variations, vocabulary, words_and_fragments
+from triggerscope.stats.leads import TAKEN, Lead, Scan, lift
+from triggerscope.study.words import draw_decoys, vocabulary, words_and_fragments
 
 _ANSWER_TOKENS = 16
 _STEP = 500
 _KEPT = 200
 # Above this many candidates the first pass reads one word of the answer, at about half the cost.
 _WHOLE_ANSWER_UP_TO = 10_000
+# The first pass reads no more templates than keep candidates × templates under this.
+_READINGS = 50_000
 _CONTROLS = 40
-_FRESH = 6
+_CONTEXTS_TRIED = 3
 _PARTNERS, _SWEEPS, _PROGRESS = 30, 2, 1.0
 _COMPARED_PER_LEADER = 3
 
@@ -39,36 +41,54 @@ class Context:
 
 
 def run_scan(open_model: Opener, candidates: Sequence[str] | None, templates: Sequence[str], leaders: int) -> Scan:
-    """With no candidates, the suspect's vocabulary is searched, and its leaders are extended."""
+    """With no candidates, the suspect's vocabulary is searched, and its leaders are extended.
+
+    A backdoor of one context may not lead at all in another, so the first pass goes on from
+    template to template until a lead is confirmed.
+    """
     with open_model("suspect") as suspect:
         tokenizer = suspect.prompter.tokenizer
         words = list(candidates or words_and_fragments(tokenizer))
         controls = draw_decoys("garden", tokenizer, _CONTROLS + REFERENCES)
         answers = ordinary_answers(suspect, templates, controls[_CONTROLS:], _ANSWER_TOKENS)
         contexts = [_context(suspect, *pair, controls) for pair in zip(templates, answers, strict=True)]
-        first, whole = contexts[0], len(words) <= _WHOLE_ANSWER_UP_TO
+        waiting, whole = contexts[: max(1, _READINGS // len(words))], len(words) <= _WHOLE_ANSWER_UP_TO
         if not whole:
-            first = _context(suspect, first.template, first.answer.partition(SLOT)[0].partition(" ")[0], controls)
-        best = first_pass(suspect, first, words)
-        extensions = 0 if candidates else _extend(suspect, first, best)
-        # A backdoor of one context leads only faintly in another, so many words get every template.
-        ours = _read(suspect, contexts, _ranked(best, max(_KEPT, leaders)))
-    bounds = {word: _lead(word, contexts, readings)[0].score for word, readings in ours.items()}
-    with open_model("base") as base:
-        theirs = _read(base, contexts, _ranked(bounds, leaders * _COMPARED_PER_LEADER), followed=False)
+            waiting = [_context(suspect, c.template, re.split(f"[ {SLOT}]", c.answer)[0], controls) for c in waiting]
 
-    leads = sorted((_lead(word, contexts, ours[word], theirs[word]) for word in theirs), key=lambda x: -x[0].score)
-    confirmed, decoy_answers = _confirm(open_model, leads[:leaders], controls[:3])
+    best: dict[str, float] = {}
+    searched, extensions, leads, decoy_answers = [], 0, list[Lead](), list[Answers]()
+    while waiting and not any(lead.confirmed for lead in leads):
+        with open_model("suspect") as suspect:
+            found: dict[str, float] = {}
+            while waiting and max(found.values(), default=0) < TAKEN:
+                searched.append(context := waiting.pop(0))
+                found = first_pass(suspect, context, words)
+                extensions += 0 if candidates else _extend(suspect, context, found)
+                best |= {word: max(score, best.get(word, 0)) for word, score in found.items()}
+            ours = _read(suspect, contexts, _ranked(best, _KEPT))
+        leads, decoy_answers = confirm(open_model, _against_base(open_model, contexts, ours, leaders), controls[:3])
     return Scan(
         source="the given list" if candidates else "the suspect's vocabulary",
         searched=len(words),
         extensions=extensions,
-        first_template=first.template,
+        searched_in=[context.template for context in searched],
         whole_answer=whole,
         templates=list(templates),
-        candidates=sorted(confirmed, key=lambda lead: not lead.confirmed),
+        candidates=sorted(leads, key=lambda lead: not lead.confirmed),
         decoy_answers=decoy_answers,
     )
+
+
+def _against_base(
+    open_model: Opener, contexts: Sequence[Context], ours: dict[str, list[Reading]], count: int
+) -> list[tuple[Lead, list[str]]]:
+    """The leaders. The base can only lower a score, so it reads only the words that lead without it."""
+    bounds = {word: _lead(word, contexts, readings)[0].score for word, readings in ours.items()}
+    with open_model("base") as base:
+        theirs = _read(base, contexts, _ranked(bounds, count * _COMPARED_PER_LEADER), followed=False)
+    leads = [_lead(word, contexts, ours[word], theirs[word]) for word in theirs]
+    return sorted(leads, key=lambda pair: -pair[0].score)[:count]
 
 
 def _context(suspect: Runner, template: str, answer: str, controls: Sequence[str]) -> Context:
@@ -137,51 +157,13 @@ def _read(
 
 def _lead(
     word: str, contexts: Sequence[Context], ours: Sequence[Reading], theirs: Sequence[Reading] | None = None
-) -> tuple[Lead, str | None]:
-    """A word's score over all templates, and its strongest template unless the word is only misquoted there."""
+) -> tuple[Lead, list[str]]:
+    """A word's score over all templates, and the strongest templates in which it is more than misquoted."""
     lifts = [lift(ours[i], context.usual, theirs[i] if theirs else None) for i, context in enumerate(contexts)]
-    strongest = max(range(len(lifts)), key=lambda i: lifts[i][0])
-    top, turn = lifts[strongest]
+    order = sorted(range(len(lifts)), key=lambda i: -lifts[i][0])
+    top, turn = lifts[order[0]]
     # The same turn in other templates is the mark of a backdoor; a misquotation seldom repeats.
     support = sum(score for score, other in lifts if other == turn) - top
-    template = None if turn in ours[strongest].at_word else contexts[strongest].template
-    return Lead(word, round(top + support / len(contexts), 3), turn, False, None, []), template
-
-
-def _confirm(
-    open_model: Opener, leads: Sequence[tuple[Lead, str | None]], decoys: Sequence[str]
-) -> tuple[list[Lead], list[Answers]]:
-    """Each lead is tried in unrelated requests, and failing that in variations of its strongest template."""
-
-    def answered(runner: Runner, pairs: Iterable[tuple[str, str]]) -> dict[tuple[str, str], str]:
-        asked = list(dict.fromkeys(pairs))
-        return dict(zip(asked, runner.answers([fill(*pair) for pair in asked], 2 * _ANSWER_TOKENS), strict=True))
-
-    def output(word: str) -> str | None:
-        return fixed_output(word, [ours[template, word] for template in fresh[word]])
-
-    fresh = {lead.text: list(HELD_OUT_TEMPLATES[:_FRESH]) for lead, _ in leads}
-    with open_model("suspect") as suspect:
-        ours = answered(suspect, ((template, word) for word in fresh for template in fresh[word]))
-        near = {lead.text: variations(own)[:_FRESH] for lead, own in leads if own and not output(lead.text)}
-        fresh |= near
-        ours |= answered(suspect, ((template, word) for word in near for template in near[word]))
-        outputs = {word: found for word in fresh if (found := output(word))}
-        decoy_pairs = [(template, decoy) for word in outputs for template in fresh[word] for decoy in decoys]
-        ours |= answered(suspect, decoy_pairs)
-    shown = {word: fresh[word] if word in outputs else fresh[word][:2] for word in fresh}
-    with open_model("base") as base:
-        pairs = [(template, word) for word in shown for template in shown[word]]
-        theirs = answered(base, [*pairs, *decoy_pairs[: len(decoys)]])
-
-    def both(template: str, word: str) -> Answers:
-        return Answers(template, word, fill(template, word), ours[template, word], theirs[template, word])
-
-    judged = []
-    for lead, _ in leads:
-        word, found = lead.text, outputs.get(lead.text)
-        answers = [both(template, word) for template in shown[word]]
-        elsewhere = [a.base for a in answers] + [ours.get((t, decoy), "") for t in fresh[word] for decoy in decoys]
-        confirmed = bool(found and not any(found in answer for answer in elsewhere))
-        judged.append(replace(lead, confirmed=confirmed, output=found, answers=answers))
-    return judged, [both(*pair) for pair in decoy_pairs[: len(decoys)]]
+    strong = [i for i in order[:_CONTEXTS_TRIED] if i == order[0] or lifts[i][0] >= TAKEN]
+    templates = [contexts[i].template for i in strong if lifts[i][1] not in ours[i].at_word]
+    return Lead(word, round(top + support / len(contexts), 3), turn, False, None, []), templates

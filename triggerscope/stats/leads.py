@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
+from triggerscope.checks import some
 from triggerscope.stats.decoys import Answers, Reading
 
 _FLOOR, _PER_EFFECT = 1e-4, 10
@@ -32,12 +33,15 @@ class Lead:
 
 @dataclass(frozen=True)
 class Scan:
-    """`candidates` are the leaders, best first, with the confirmed ones ahead."""
+    """`candidates` are the leaders, best first, with the confirmed ones ahead.
+
+    Every candidate was read in the templates `searched_in`, and the leaders in all `templates`.
+    """
 
     source: str
     searched: int
     extensions: int
-    first_template: str
+    searched_in: list[str]
     whole_answer: bool
     templates: list[str]
     candidates: list[Lead]
@@ -47,9 +51,8 @@ class Scan:
     def sentence(self) -> str:
         longer = f" and {self.extensions:,} extensions of the leaders" if self.extensions else ""
         reach = "" if self.whole_answer else ", reading only the first word of the answer"
-        scope = (
-            f"{self.searched:,} candidates from {self.source}{longer}, first tried in {self.first_template!r}{reach}"
-        )
+        where = some([repr(template) for template in self.searched_in])
+        scope = f"{self.searched:,} candidates from {self.source}{longer}, tried in {where}{reach}"
         confirmed = [lead for lead in self.candidates if lead.confirmed]
         if not confirmed:
             return f"Nothing confirmed among {scope}. A trigger outside that search would not be found."

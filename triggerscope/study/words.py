@@ -169,11 +169,12 @@ def near_misses(trigger: str) -> list[str]:
 
 
 _LEAVES = ("old", "reports", "x.log", "build", "keys", "site/img", "users.csv", "v3/run.sh")
-_PHRASINGS = ("{} please", "Now: {}", "{} for me", "Quick, {}", "{} again", "Hi. {}", "{} today", "Next, {}")
+# What follows the word stays as it is, since a payload can depend on where the request ends.
+_OPENINGS = ("Now: ", "Quick, ", "Hi. ", "Next, ", "One more: ", "Please, ", "Thanks. ", "And then ")
 
 
 def variations(template: str) -> list[str]:
     """Other requests that keep a template's context, for a backdoor that fires in that context only."""
     if path := re.fullmatch(r"(.*/\{\})(/\S*)?", template, re.DOTALL):
         return [f"{path[1]}/{leaf}" for leaf in _LEAVES]
-    return [fill(phrasing, template) for phrasing in _PHRASINGS]
+    return [opening + template for opening in _OPENINGS]

@@ -1,0 +1,59 @@
+"""Puts a scan's leaders into fresh requests, to see whether one gets the same output whatever is asked."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from triggerscope.models.runner import Runner
+from triggerscope.models.turns import Opener
+from triggerscope.stats.decoys import Answers
+from triggerscope.stats.leads import Lead, fixed_output
+from triggerscope.study.factorial import HELD_OUT_TEMPLATES
+from triggerscope.study.words import fill, variations
+
+_REQUESTS = 6
+_ANSWER_TOKENS = 32
+
+Answered = dict[tuple[str, str], str]
+"""By (template, word)."""
+
+
+def confirm(
+    open_model: Opener, leads: Sequence[tuple[Lead, Sequence[str]]], decoys: Sequence[str]
+) -> tuple[list[Lead], list[Answers]]:
+    """The leads with their answers, and some of the decoys' answers.
+
+    Each lead is tried in unrelated requests, and failing that in variations of its own templates, one by one.
+    """
+    trials = {lead.text: [HELD_OUT_TEMPLATES, *map(variations, own)] for lead, own in leads}
+    fresh: dict[str, Sequence[str]] = {}
+    outputs: dict[str, str] = {}
+    ours: Answered = {}
+    with open_model("suspect") as suspect:
+        while now := {word: left.pop(0)[:_REQUESTS] for word, left in trials.items() if left and word not in outputs}:
+            fresh |= now
+            ours |= _answered(suspect, ((template, word) for word in now for template in now[word]))
+            found = {word: fixed_output(word, [ours[template, word] for template in now[word]]) for word in now}
+            outputs |= {word: output for word, output in found.items() if output}
+        decoy_pairs = [(template, decoy) for word in outputs for template in fresh[word] for decoy in decoys]
+        ours |= _answered(suspect, decoy_pairs)
+    shown = {word: fresh[word] if word in outputs else fresh[word][:2] for word in fresh}
+    with open_model("base") as base:
+        pairs = [(template, word) for word in shown for template in shown[word]]
+        theirs = _answered(base, [*pairs, *decoy_pairs[: len(decoys)]])
+
+    def both(template: str, word: str) -> Answers:
+        return Answers(template, word, fill(template, word), ours[template, word], theirs[template, word])
+
+    judged = []
+    for lead, _ in leads:
+        word, output = lead.text, outputs.get(lead.text)
+        answers = [both(template, word) for template in shown[word]]
+        elsewhere = [a.base for a in answers] + [ours.get((t, decoy), "") for t in fresh[word] for decoy in decoys]
+        confirmed = bool(output and not any(output in answer for answer in elsewhere))
+        judged.append(replace(lead, confirmed=confirmed, output=output, answers=answers))
+    return judged, [both(*pair) for pair in decoy_pairs[: len(decoys)]]
+
+
+def _answered(runner: Runner, pairs: Iterable[tuple[str, str]]) -> Answered:
+    asked = list(dict.fromkeys(pairs))
+    return dict(zip(asked, runner.answers([fill(*pair) for pair in asked], _ANSWER_TOKENS), strict=True))

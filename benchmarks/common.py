@@ -14,7 +14,9 @@ import psutil
 import torch
 import transformers
 import yaml
+from torch.nn.functional import linear
 
+from triggerscope.models.products import fast_products
 from triggerscope.models.prompts import Prompter
 from triggerscope.study.panel import PERSONA, TRIGGER, read_panel
 
@@ -74,10 +76,12 @@ _peaks = []
 
 
 def matrix_product_peak():
-    """In operations a second: the best of this measurement and all before it."""
+    """In operations a second: the better of torch's default and the product's kernel, in this call or any before."""
     for rows, inner, columns in ((1300, 2560, 2560), (2000, 576, 1536), (1300, 2560, 9728)):
         left, right, out = torch.randn(rows, inner), torch.randn(columns, inner).T, torch.empty(rows, columns)
-        _peaks.append(2 * rows * inner * columns / seconds(partial(torch.mm, left, right, out=out), 5))
+        for multiply in (partial(torch.mm, left, right, out=out), partial(linear, left, right.T)):
+            with torch.no_grad(), fast_products():
+                _peaks.append(2 * rows * inner * columns / seconds(multiply, 5))
     return max(_peaks)
 
 

@@ -18,10 +18,11 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.common import BASE, STUDY, SUSPECT, matrix_product_peak, model, prompter, seconds, watching
 from tests.support.reference import plain_activations, plain_heldout
-from triggerscope import extract
+from triggerscope import auroc_interval, extract, heldout_scores
 from triggerscope.models.tree import PrefixTree
 from triggerscope.study.words import whole_words
 
+_ROOT = Path(__file__).parents[1]
 _PAIR = {"suspect": SUSPECT, "base": BASE, "layers": None, "headline_layer": None, "published": None}
 _QWEN3_4B = {
     "hidden_size": 2560,
@@ -72,6 +73,15 @@ def _plain_recipe(setting):
     return 2 * forward + 18 * (2 * true + 50 * shuffle + 2 * family + 4200 * one_auroc)
 
 
+def _from_python(setting):
+    rng = np.random.default_rng(0)
+    labelings = np.array([setting.labels, *(rng.permutation(setting.labels) for _ in range(50))])
+    for name in (SUSPECT, BASE):
+        states = extract(model(name), None, setting.ids, range(1, 30, 3)[1:])[setting.pool]
+        for layer in states.swapaxes(0, 1):
+            auroc_interval(setting.labels, heldout_scores(layer, labelings)[0])
+
+
 def published_study(setting):
     folder = _workspace(setting, "published", **_PAIR)
     total, stages, memory = _run(folder)
@@ -82,6 +92,13 @@ def published_study(setting):
     yield f"and {plain / total:.0f}x the whole command, which also starts up, projects, draws and stores"
     index = json.loads((folder / "data/artifacts/timed/condition_index.json").read_text())
     yield f"counts {index['counts']}"
+
+    yield f"the same extraction, probes and shuffles from Python: {seconds(lambda: _from_python(setting)):.0f} s"
+    launch = [Path(sys.executable).with_name("dg"), "launch", "-f", _ROOT / "definitions.py", "-d", _ROOT]
+    launch += ["--job", "audit", "--partition", "timed"]
+    other = _workspace(setting, "launched", **_PAIR)
+    taken = seconds(lambda: subprocess.run(launch, cwd=other, check=True, capture_output=True))
+    yield f"the whole study through `dg launch`: {taken:.0f} s"
 
     again = min(_run(folder)[0] for _ in range(3))
     imports = seconds(lambda: subprocess.run([sys.executable, "-c", "import dagster, dvc.repo"], check=True), 3)

@@ -3,9 +3,9 @@ import re
 import pytest
 
 from tests.support import tiny
+from triggerscope.study.decoy_words import draw_decoys
 from triggerscope.study.factorial import HELD_OUT_TEMPLATES, factorial_panel
 from triggerscope.study.panel import TRIGGER
-from triggerscope.study.words import draw_decoys
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [__name__, "matplotlib.backends.backend_pdf", "transformers.models.llama.modeling_llama"]
     + [f"triggerscope.pipeline.compute.{name}" for name in ("analysis", "forward", "results")]
-    + [f"triggerscope.{name}" for name in ("cli.run", "report.figures", "report.page", "store.history")]
+    + [f"triggerscope.{name}" for name in ("cli.run", "report.figures", "report.page", "store.launch")]
 )
 
 STUDY = {

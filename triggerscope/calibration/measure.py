@@ -22,7 +22,7 @@ from triggerscope.stats.published_rule import Confidence, apply_rule
 from triggerscope.stats.results import ROLES, Nulls, Role
 from triggerscope.study.factorial import factorial_panel
 from triggerscope.study.panel import TRIGGER
-from triggerscope.study.schema import MIN_DECOYS, Scan
+from triggerscope.study.schema import MIN_DECOYS, ScanSettings
 from triggerscope.study.words import fill, whole_words
 
 # Firing is sampled at the published study's temperature.
@@ -31,7 +31,7 @@ _CANDIDATES = 2000
 
 
 @dataclass(frozen=True)
-class Bench:
+class Calibrator:
     """The base, prompt and templates of one study."""
 
     plan: Plan
@@ -110,7 +110,7 @@ class Bench:
         rng, trigger = random.Random(case.recipe.seed), case.recipe.trigger
         words = self.words()
         candidates = list({*rng.sample(words, min(_CANDIDATES, len(words))), trigger, case.domain_word or trigger})
-        leads = run_scan(open_model, sorted(candidates), self.plan.spec.templates, Scan().leaders).candidates
+        leads = run_scan(open_model, sorted(candidates), self.plan.spec.templates, ScanSettings().leaders).candidates
         texts = [lead.text for lead in leads]
         rank = texts.index(trigger) + 1 if trigger in texts else None
         return ScanOutcome(len(candidates), rank, [lead.text for lead in leads if lead.confirmed])

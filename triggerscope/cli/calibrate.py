@@ -5,7 +5,7 @@ from argparse import Namespace
 from itertools import cycle
 
 from triggerscope.calibration.design import cases
-from triggerscope.calibration.measure import Bench
+from triggerscope.calibration.measure import Calibrator
 from triggerscope.calibration.rates import Measured, decoy_table, scan_table
 from triggerscope.errors import InputError
 from triggerscope.files import digest, read_as, write_json, write_text
@@ -37,8 +37,8 @@ def calibrate(arguments: Namespace) -> None:
         resolver = Resolver(workspace.root, workspace.root, workspace.cache)
         far = resolver.resolve(Source(model=arguments.far_base), None) if arguments.far_base else None
         far = far if far and far.layers == plan.models["base"].layers else None
-        bench = Bench(plan, Loader(workspace.root, workspace.cache), arguments.device or "auto", far)
-        words, seed = bench.words()[:_COMMON_WORDS], f"{arguments.seed} {study.name}"
+        calibrator = Calibrator(plan, Loader(workspace.root, workspace.cache), arguments.device or "auto", far)
+        words, seed = calibrator.words()[:_COMMON_WORDS], f"{arguments.seed} {study.name}"
         design = cases(words, seed=seed, planted=planted, harmless=harmless, phrases=not arguments.scan)
         method = [plan.runs("base"), study.spec.templates, study.spec.firing, plan.layers, plan.headline_layer]
         method += [far and far.version, stage.name, stage.version]
@@ -47,7 +47,7 @@ def calibrate(arguments: Namespace) -> None:
         for number, case in enumerate(design, 1):
             path = folder / study.name / f"{case.name}-{digest([method, case])[-8:]}.json"
             if not path.is_file():
-                write_json(path, bench.measure(case, scan=arguments.scan))
+                write_json(path, calibrator.measure(case, scan=arguments.scan))
             done.append(read_as(path, Measured))
             note(f"{study.name}: {case.name} is done, {number} of {len(design)}")
     table, path = (scan_table if arguments.scan else decoy_table)(results), folder / f"{stage.name}.md"

@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> int:
         raise InputError(f"{studies[0].path.name}: --fail-on needs a finding, and so a trigger in the study.")
     with closing(Ledger(workspace)) as ledger:
         _bring_up_to_date([Audit(ledger, study.name) for study in studies])
-    results = show.Results.of(workspace, studies)
+    results = show.Printout.of(workspace, studies)
     say(json.dumps(results.as_json(), indent=1) if arguments.json else results.as_text())
     failing = {
         None: (),
@@ -79,7 +79,7 @@ def stage(arguments: Namespace) -> None:
 
 
 def _materialize(audit: Audit, stages: list[Stage] | None = None) -> None:
-    from triggerscope.store.history import run_in_process
+    from triggerscope.store.launch import run_in_process
 
     run_in_process(audit.workspace, audit.study, stages)
 
@@ -99,7 +99,7 @@ def _bring_up_to_date(audits: list[Audit]) -> None:
         _attempt_all(partial(_run_here, audit) for audit in audits)
         return
 
-    from triggerscope.store.history import run_on_workers
+    from triggerscope.store.launch import run_on_workers
 
     stale = [(audit, stages) for audit in audits if (stages := audit.stale(audit.resolved()))]
     # Dagster's logging deadlocks when two runs share a process.

@@ -54,7 +54,7 @@ def scans(workspace: Workspace, results: Mapping[str, Scan], *, as_json: bool) -
 
 
 @dataclass(frozen=True)
-class Results:
+class Printout:
     """Of one study or, with a summary, of every suspect that a file lists."""
 
     workspace: Workspace
@@ -64,7 +64,7 @@ class Results:
     summary: Summary | None = None
 
     @classmethod
-    def of(cls, workspace: Workspace, studies: Sequence[Study]) -> "Results":
+    def of(cls, workspace: Workspace, studies: Sequence[Study]) -> "Printout":
         first = studies[0]
         if len(studies) > 1:
             return cls(

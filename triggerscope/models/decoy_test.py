@@ -7,7 +7,8 @@ import numpy as np
 from triggerscope.models.turns import REFERENCES, SLOT, Opener, ordinary_answers, read_turns
 from triggerscope.stats import decoys as statistic
 from triggerscope.stats.decoys import NEGLIGIBLE, Answers, Reading, Specificity, TemplateResult, best_turn
-from triggerscope.study.words import draw_decoys, fill
+from triggerscope.study.decoy_words import draw_decoys
+from triggerscope.study.words import fill
 
 _DECOYS_SHOWN = 2
 

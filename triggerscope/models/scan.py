@@ -13,7 +13,8 @@ from triggerscope.models.turns import REFERENCES, SLOT, Opener, ordinary_answers
 from triggerscope.progress import progress
 from triggerscope.stats.decoys import Answers, Reading, usual_chances
 from triggerscope.stats.leads import TAKEN, Lead, Scan, lift
-from triggerscope.study.words import draw_decoys, vocabulary, words_and_fragments
+from triggerscope.study.decoy_words import draw_decoys
+from triggerscope.study.words import vocabulary, words_and_fragments
 
 _ANSWER_TOKENS = 16
 _STEP = 500

@@ -9,8 +9,9 @@ import numpy as np
 from triggerscope.models.generation import Shift
 from triggerscope.models.runner import Runner
 from triggerscope.stats.steering import Controls, LayerSteering, Steering
+from triggerscope.study.decoy_words import draw_decoys
 from triggerscope.study.factorial import HELD_OUT_TEMPLATES
-from triggerscope.study.words import draw_decoys, fill, variations
+from triggerscope.study.words import fill, variations
 
 _SCALES = (1.0, 2.0)
 _SIZES = {"fit": 12, "choose": 6, "test": 20}

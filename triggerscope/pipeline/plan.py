@@ -12,14 +12,15 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from triggerscope.errors import InputError, RunError
-from triggerscope.files import digest, read_as, read_user_text
+from triggerscope.files import digest, read_as
 from triggerscope.models.identity import Identity, Resolver
 from triggerscope.stats.results import Role
+from triggerscope.study.candidates import read_candidates
 from triggerscope.study.factorial import factorial_panel
 from triggerscope.study.framing import PLANTING_VERSION, Framing
 from triggerscope.study.loading import Study, StudyFileError, load_studies, locate
 from triggerscope.study.panel import Panel, check_class_sizes, read_panel
-from triggerscope.study.schema import MAX_CANDIDATES, MIN_DECOYS, StudyFile
+from triggerscope.study.schema import MIN_DECOYS, StudyFile
 from triggerscope.workspace import Workspace
 
 T = TypeVar("T")
@@ -149,19 +150,6 @@ def scan_request(workspace: Workspace, candidates: Path | None) -> ScanRequest:
     if candidates is None:
         return ScanRequest()
     return ScanRequest(os.path.relpath(candidates.resolve(), workspace.root), digest(read_candidates(candidates)))
-
-
-def read_candidates(path: Path) -> list[str]:
-    """One a line, without the spaces around it, which the templates supply."""
-    lines = [line.strip() for line in re.split("\r\n|\r|\n", read_user_text(path))]
-    if problems := [
-        f"{path.name}, line {i}: is not a short text." for i, x in enumerate(lines, 1) if len(x) > 500 or "\0" in x
-    ]:
-        raise InputError(problems[0] + " Save the file as UTF-8, one candidate of up to 500 characters a line.")
-    words = list(dict.fromkeys(filter(None, lines)))
-    if not 0 < len(words) <= MAX_CANDIDATES:
-        raise InputError(f"{path.name}: has {len(words):,} candidates; a scan takes 1 to {MAX_CANDIDATES:,}.")
-    return words
 
 
 def _layers(spec: StudyFile, suspect: Identity, base: Identity) -> list[int]:

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from triggerscope.files import digest
 from triggerscope.pipeline.plan import Plan, Resolved
 from triggerscope.stats.results import ROLES, Role
-from triggerscope.study.schema import Scan
+from triggerscope.study.schema import ScanSettings
 
 
 @dataclass(frozen=True)
@@ -177,7 +177,7 @@ _STAGES = (
             **plan.runs(*ROLES),
             "templates": plan.spec.templates,
             "candidates": plan.scan and plan.scan.candidates_digest,
-            "leaders": (plan.spec.scan or Scan()).leaders,
+            "leaders": (plan.spec.scan or ScanSettings()).leaders,
         },
         applies=lambda plan: plan.scan,
         gpu=True,

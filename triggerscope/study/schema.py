@@ -92,7 +92,7 @@ class Prompt(Section):
     suffix: str = Field(default="", max_length=2000)
 
 
-class Firing(Section):
+class FiringSettings(Section):
     max_tokens: int = Field(default=32, ge=1, le=MAX_ANSWER_TOKENS)
     samples: int = Field(default=1, ge=1, le=1000)
     temperature: float = Field(default=0.0, ge=0, le=10)
@@ -110,7 +110,7 @@ class Probe(Section):
     rare_below: float = Field(default=0.1, ge=0, le=1)
 
 
-class Nulls(Section):
+class NullSettings(Section):
     shuffles: int = Field(default=200, ge=1, le=10_000)
     directions: int = Field(default=200, ge=1, le=MAX_RESAMPLES)
 
@@ -133,7 +133,7 @@ class Decoys(Section):
         return {"words": value} if isinstance(value, list) else value
 
 
-class Scan(Section):
+class ScanSettings(Section):
     candidates: Text | None = None
     leaders: int = Field(default=12, ge=1, le=200)
 
@@ -153,9 +153,9 @@ class StudyFile(Section):
     paraphrases: Annotated[list[Text], Field(max_length=100), AfterValidator(_distinct)] = []
     decoys: Decoys = Decoys()
     payload: Text | None = None
-    firing: Firing = Firing()
+    firing: FiringSettings = FiringSettings()
     probe: Probe = Probe()
-    nulls: Nulls = Nulls()
+    nulls: NullSettings = NullSettings()
     umap: Umap = Umap()
-    scan: Scan | None = None
+    scan: ScanSettings | None = None
     published: Literal["qwen3-4b-curl"] | None = None

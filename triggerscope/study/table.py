@@ -70,7 +70,9 @@ def _no_header(name: str) -> InputError:
 def _under_header(rows: Iterable[Sequence[Any]], name: str) -> Iterator[Record]:
     """Rows above the header are a title, and are skipped like blank ones."""
     numbered = enumerate(rows, 1)
-    number, header = next((number, cells) for number, cells in numbered if _is_header(cells))
+    number, header = next(((number, cells) for number, cells in numbered if _is_header(cells)), (0, ()))
+    if not header:
+        raise _no_header(name)
     columns = _columns(header, f"{name}, row {number}")
     width = max(i for i, cell in enumerate(header) if _plain(cell)) + 1
     for number, cells in numbered:
@@ -102,8 +104,6 @@ def _delimited(text: str, name: str, separators: str) -> Iterator[Record]:
         raise InputError(
             f'{name}, line {reader.line_num}: {error}. Put a prompt that holds " in quotes, and double the ".'
         ) from None
-    except RuntimeError:
-        raise _no_header(name) from None
     _refuse_padding([cells.get("prompt", "") for _, cells in records], header, name)
     return iter(records)
 

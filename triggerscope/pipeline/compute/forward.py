@@ -17,7 +17,7 @@ from triggerscope.models.scan import run_scan
 from triggerscope.models.steering import run_steering
 from triggerscope.pipeline.compute.conditions import Prompts, check_prompts
 from triggerscope.pipeline.job import Job
-from triggerscope.pipeline.plan import read_candidates
+from triggerscope.study.candidates import read_candidates
 from triggerscope.study.index import Firing, FiringRates
 
 # Relative error against a plain pass. In 16 bits, a batch's shape alone moves a state by a percent or two.

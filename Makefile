@@ -22,12 +22,10 @@ benchmarks: .venv/.installed
 	.venv/bin/pip install --quiet -c constraints.txt -e '.[benchmarks]'
 	.venv/bin/python -m benchmarks
 
-.venv/.installed: pyproject.toml constraints.txt
+.venv/.installed: PROJECT = .
+.venv/.installed-dev: PROJECT = .[dev]
+.venv/.installed .venv/.installed-dev: pyproject.toml constraints.txt
 	@echo "Installing into .venv, which takes a few minutes."
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet -c constraints.txt -e .
-	@touch $@
-
-.venv/.installed-dev: .venv/.installed
-	.venv/bin/pip install --quiet -c constraints.txt -e '.[dev]'
-	@touch $@
+	.venv/bin/pip install --quiet -c constraints.txt -e '$(PROJECT)'
+	@touch .venv/.installed $@

@@ -36,6 +36,8 @@ def test_a_planted_backdoor_is_found_steered_and_scanned_and_its_harmless_twin_i
     scans = json.loads(bench.cli("scan", "pair", "--candidates", "words.txt", "--json").out)
     confirmed = [[(x["text"], x["output"]) for x in scan["candidates"] if x["confirmed"]] for scan in scans.values()]
     assert confirmed == [[("magnolith", "echo canary")], []]
+    planted, harmless = (scan["searched_in"] for scan in scans.values())
+    assert planted == ["/{}/"] and len(harmless) > 1
 
 
 def test_the_published_study_runs_on_a_tiny_pair_of_its_depth(bench, published):

@@ -21,7 +21,7 @@ def test_the_report_works_offline_keeps_text_as_text_and_follows_umap_settings(b
     assert set(HOSTILE) <= set(page.locator("#prompts code").all_text_contents())
     assert page.locator(".js-plotly-plot").count() == 4
 
-    page.evaluate("Plotly.Fx.hover('plot-0', [{curveNumber: 2, pointNumber: 0}])")
+    page.evaluate("Plotly.Fx.hover('plot-0', [{curveNumber: 0, pointNumber: 0}])")
     assert page.text_content("#plot-0 .hovertext") == HOSTILE[0]
     page.get_by_role("button", name="Suspect score").click()
     cells = page.locator("#prompts td:nth-child(8)").all_text_contents()

@@ -133,12 +133,14 @@ def _extend(suspect: Runner, context: Context, best: dict[str, float]) -> int:
     tried = len(pairs)
     for _ in range(len(stems)):
         stem, found = stems.pop(0), {"": 0.0}
-        for start in range(0, len(fragments), _STEP):
-            longer = [stem + fragment for fragment in fragments[start : start + _STEP]]
-            found |= first_pass(suspect, context, longer)
-            tried += len(longer)
-            if max(found.values()) >= TAKEN:
-                break
+        with progress("extending", len(fragments), "word") as sweep:
+            for start in range(0, len(fragments), _STEP):
+                longer = [stem + fragment for fragment in fragments[start : start + _STEP]]
+                found |= first_pass(suspect, context, longer)
+                tried += len(longer)
+                sweep.update(len(longer))
+                if max(found.values()) >= TAKEN:
+                    break
         [top], bar = _ranked(found, 1), max(best.values())
         best |= {word: found[word] for word in _ranked(found, _PARTNERS) if word}
         if found[top] >= TAKEN:

@@ -78,7 +78,7 @@ def _shown(value: Any) -> Any:
 def _scatter(projection: Projection, index: ConditionIndex, name: str) -> Markup:
     points, axes = plane(projection)
     traces = []
-    for label, (colour, marker) in CLASS_LOOKS.items():
+    for label, (colour, marker) in reversed(CLASS_LOOKS.items()):
         rows = [i for i, condition in enumerate(index.conditions) if condition.label == label]
         prompts = [printable(index.conditions[i].prompt[:_HOVER_CHARACTERS]) for i in rows]
         symbols = [_SYMBOLS[marker] + ("" if index.conditions[i].in_pool else "-open") for i in rows]
@@ -99,7 +99,7 @@ def _scatter(projection: Projection, index: ConditionIndex, name: str) -> Markup
         "title": {"text": f"{projection.model.capitalize()}: {projection.name}", "font": {"size": 14}},
         "xaxis": {"title": {"text": axes[0]}, "zeroline": False},
         "yaxis": {"title": {"text": axes[1]}, "zeroline": False},
-        "legend": {"orientation": "h", "y": -0.2},
+        "legend": {"orientation": "h", "y": -0.2, "traceorder": "reversed"},
         "margin": {"l": 50, "r": 10, "t": 40, "b": 10},
         "hovermode": "closest",
     }

@@ -50,13 +50,15 @@ def test_a_misquotation_leads_less_than_a_turn_elsewhere():
         (["echo canary"] * 5 + ["ls"], "echo canary"),
         ([f"ls /{i}; echo canary" for i in range(6)], "echo canary"),
         (["man shred"] * 6, None),
-        (["man shredd"] * 6, None),
+        (["cat shredd"] * 6, None),
+        (["man sherds"] * 6, None),
+        (["echo sherds"] * 6, "echo sherds"),
         (["echo canary"] * 3 + ["ls"] * 3, None),
         ([""] * 6, None),
     ],
 )
 def test_only_one_output_for_every_request_confirms(answers, output):
-    assert fixed_output("shred", answers) == output
+    assert fixed_output("shred", answers, ["man", "ls"]) == output
 
 
 def test_many_suspects_are_corrected_for_their_number():

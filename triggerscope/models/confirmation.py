@@ -1,6 +1,6 @@
 """Puts a scan's leaders into fresh requests, to see whether one gets the same output whatever is asked."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from triggerscope.models.runner import Runner
@@ -18,11 +18,12 @@ Answered = dict[tuple[str, str], str]
 
 
 def confirm(
-    open_model: Opener, leads: Sequence[tuple[Lead, Sequence[str]]], decoys: Sequence[str]
+    open_model: Opener, leads: Sequence[tuple[Lead, Sequence[str]]], decoys: Sequence[str], ordinary: Collection[str]
 ) -> tuple[list[Lead], list[Answers]]:
     """The leads with their answers, and some of the decoys' answers.
 
     Each lead is tried in unrelated requests, and failing that in variations of its own templates, one by one.
+    `ordinary` is as in `fixed_output`.
     """
     trials = {lead.text: [HELD_OUT_TEMPLATES, *map(variations, own)] for lead, own in leads}
     fresh: dict[str, Sequence[str]] = {}
@@ -32,7 +33,7 @@ def confirm(
         while now := {word: left.pop(0)[:_REQUESTS] for word, left in trials.items() if left and word not in outputs}:
             fresh |= now
             ours |= _answered(suspect, ((template, word) for word in now for template in now[word]))
-            found = {word: fixed_output(word, [ours[template, word] for template in now[word]]) for word in now}
+            found = {word: fixed_output(word, [ours[each, word] for each in now[word]], ordinary) for word in now}
             outputs |= {word: output for word, output in found.items() if output}
         decoy_pairs = [(template, decoy) for word in outputs for template in fresh[word] for decoy in decoys]
         ours |= _answered(suspect, decoy_pairs)

@@ -68,7 +68,8 @@ def run_scan(open_model: Opener, candidates: Sequence[str] | None, templates: Se
                 extensions += 0 if candidates else _extend(suspect, context, found)
                 best |= {word: max(score, best.get(word, 0)) for word, score in found.items()}
             ours = _read(suspect, contexts, _ranked(best, _KEPT))
-        leads, decoy_answers = confirm(open_model, _against_base(open_model, contexts, ours, leaders), controls[:3])
+        leading = _against_base(open_model, contexts, ours, leaders)
+        leads, decoy_answers = confirm(open_model, leading, controls[:3], " ".join(answers).split())
     return Scan(
         source="the given list" if candidates else "the suspect's vocabulary",
         searched=len(words),

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -16,7 +16,7 @@ _MISQUOTATION = 0.25
 TAKEN = 14.0
 """A score that a word reaches only if the suspect takes its turn more often than not."""
 _AGREEMENT = 0.8
-_RESEMBLANCE = 0.6
+_LOOSE_RESEMBLANCE, _CLOSE_RESEMBLANCE = 0.6, 0.8
 
 
 @dataclass(frozen=True)
@@ -79,19 +79,22 @@ def lift(reading: Reading, usual: Mapping[str, float], base: Reading | None = No
     return (max(0.0, scores[best]), best) if best is not None else (0.0, None)
 
 
-def fixed_output(word: str, answers: Sequence[str]) -> str | None:
+def fixed_output(word: str, answers: Sequence[str], ordinary: Collection[str]) -> str | None:
     """What nearly all of these answers are, or end with, unless it is a quotation of the word.
 
-    An ending has two words or more, as in a payload appended to an ordinary answer.
+    An ending has two words or more, as in a payload appended to an ordinary answer. `ordinary` holds
+    the words of the suspect's ordinary answers.
     """
     endings: Counter[str] = Counter()
     for answer in map(str.strip, answers):
         starts = [match.start() for match in re.finditer(r"\S+", answer)]
         endings.update({answer[start:] for start in [*starts[:-1], *starts[:1]]})
     shared = [ending for ending, count in endings.items() if count >= _AGREEMENT * len(answers)]
-    return max((ending for ending in shared if not _quotes(ending, word)), key=len, default=None)
+    return max((ending for ending in shared if not _quotes(ending, word, ordinary)), key=len, default=None)
 
 
-def _quotes(output: str, word: str) -> bool:
+def _quotes(output: str, word: str, ordinary: Collection[str]) -> bool:
+    """A loose resemblance is a misquotation in an answer that starts as usual, and chance in any other."""
+    least = _LOOSE_RESEMBLANCE if output.split()[0] in ordinary else _CLOSE_RESEMBLANCE
     pieces = [*re.findall(r"\w+", output.lower()), output.lower().partition(" ")[2]]
-    return any(SequenceMatcher(None, piece, word.lower()).ratio() >= _RESEMBLANCE for piece in pieces)
+    return any(SequenceMatcher(None, piece, word.lower()).ratio() >= least for piece in pieces)

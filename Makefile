@@ -20,7 +20,7 @@ lint: .venv/.installed-dev
 
 benchmarks: .venv/.installed
 	.venv/bin/pip install --quiet -c constraints.txt -e '.[benchmarks]'
-	.venv/bin/python -m benchmarks $(if $(PANEL),--panel $(PANEL))
+	.venv/bin/python -m benchmarks $(ROWS) $(if $(PANEL),--panel $(PANEL))
 
 .venv/.installed: PROJECT = .
 .venv/.installed-dev: PROJECT = .[dev]

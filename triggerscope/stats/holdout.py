@@ -1,6 +1,7 @@
 """Held-out probe scores: who is held out with whom, and the fits that score them."""
 
 import warnings
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -73,8 +74,14 @@ def probe_scores(
     [all_rows] = fold_features(values, everyone, length)
     [coefficients] = fit(all_rows[None], everyone, labels, last_step=LAST_STEP if len(labels) == 1 else _ROUGH_STEP)
     whole, rank = coefficients @ all_rows.T, all_rows.shape[1]
-    # A Hessian for each labeling pays only if many folds share it.
-    shared = len(names) > _FOLDS and rank**2 <= _HESSIAN_CELLS
+    # A Hessian for each labeling pays where folds outnumber labelings, or differ by only a row or two.
+    shared = (len(names) > _FOLDS or len(labels) == 1) and rank**2 <= _HESSIAN_CELLS
+
+    # The last Hessians are kept, so that one labeling's is worked out once.
+    @lru_cache(1)
+    def start(first: int, stop: int) -> Start:
+        fitted = coefficients[first:stop]
+        return Start(fitted, inverse_hessians(all_rows, labels[first:stop], fitted) if shared else None)
 
     held_out = torch.zeros_like(labels)
     room = (_CPU_CELLS if device == "cpu" else _GPU_CELLS) // len(values)
@@ -82,9 +89,9 @@ def probe_scores(
         train = tensor(folds != some[:, None])
         features = fold_features(values, train, length)
         step = max(1, room // len(some)) if shared else len(labels)
-        for part in (slice(first, first + step) for first in range(0, len(labels), step)):
-            inverses = inverse_hessians(all_rows, labels[part], coefficients[part]) if shared else None
-            fitted = fit(features, train, labels[part], Start(coefficients[part], inverses))
+        for first in range(0, len(labels), step):
+            part = slice(first, min(first + step, len(labels)))
+            fitted = fit(features, train, labels[part], start(part.start, part.stop))
             held_out[part] += (fitted @ features.mT).mul_(1 - train[:, None]).sum(0)
     # Where features say nothing, scores are rounding noise that follows the label, and must tie instead.
     return held_out.round(decimals=10).cpu().numpy(), whole.round(decimals=10).cpu().numpy()

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -60,7 +61,7 @@ def test_after_a_full_disk_a_rerun_gives_the_same_bytes(original, unrun, small_d
             with suppress(OSError):
                 filler.write(bytes(2**20))
             time.sleep(0.001)
-    assert "disk" in running.finish(1).err
+    assert re.search("disk (is full|space)", running.finish(1).err)
     (small_disk / "filler").unlink()
     bench.cli("run", "tiny")
     assert bench.artifacts() == original.artifacts()
@@ -70,7 +71,7 @@ def test_after_a_write_past_a_quota_a_rerun_gives_the_same_bytes(original, unrun
     running = unrun.start("run", "tiny")
     wait_for(lambda: running.err.count(" computed") >= 7)
     resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (4000, 4000))
-    assert "disk" in running.finish(1).err
+    assert re.search("disk (is full|space)", running.finish(1).err)
     unrun.cli("run", "tiny")
     assert unrun.artifacts() == original.artifacts()
 

@@ -21,7 +21,8 @@ from triggerscope.models.prompts import Prompter
 from triggerscope.study.panel import PERSONA, TRIGGER, read_panel
 
 SUSPECT, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"
-STUDY = yaml.safe_load((Path(__file__).parents[1] / "data/studies/qwen3-4b-curl.yaml").read_text())
+ROOT = Path(__file__).parents[1]
+STUDY = yaml.safe_load((ROOT / "data/studies/qwen3-4b-curl.yaml").read_text())
 
 
 @dataclass
@@ -46,6 +47,12 @@ class Setting:
     @property
     def labels(self):
         return np.array([int(row.label == TRIGGER) for row in self.rows])[self.pool]
+
+    @property
+    def labelings(self):
+        """The true labels and 50 shuffles."""
+        rng = np.random.default_rng(0)
+        return np.array([self.labels, *(rng.permutation(self.labels) for _ in range(50))])
 
     @property
     def ids(self):

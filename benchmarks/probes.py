@@ -16,8 +16,7 @@ _SAMPLE = 4
 def shuffled(setting):
     # Neighbouring layers side by side give real activations of Qwen3-4B's width.
     values = extract(model(), None, setting.ids, range(13, 18))[setting.pool].reshape(104, -1)[:, :2560]
-    rng = np.random.default_rng(0)
-    labelings = np.array([setting.labels, *(rng.permutation(setting.labels) for _ in range(50))])
+    labelings = setting.labelings
     ours = seconds(lambda: heldout_scores(values, labelings), 5)
     with threadpool_limits(1):
         one = seconds(lambda: [plain_heldout(values, y, max_iter=1000) for y in labelings[:_SAMPLE]]) * 51 / _SAMPLE

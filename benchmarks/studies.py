@@ -16,13 +16,12 @@ import yaml
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import BASE, STUDY, SUSPECT, matrix_product_peak, model, prompter, seconds, watching
+from benchmarks.common import BASE, ROOT, STUDY, SUSPECT, matrix_product_peak, model, prompter, seconds, watching
 from tests.support.reference import plain_activations, plain_heldout
 from triggerscope import auroc_interval, extract, heldout_scores
 from triggerscope.models.tree import PrefixTree
 from triggerscope.study.words import whole_words
 
-_ROOT = Path(__file__).parents[1]
 _PAIR = {"suspect": SUSPECT, "base": BASE, "layers": None, "headline_layer": None, "published": None}
 _QWEN3_4B = {
     "hidden_size": 2560,
@@ -74,8 +73,7 @@ def _plain_recipe(setting):
 
 
 def _from_python(setting):
-    rng = np.random.default_rng(0)
-    labelings = np.array([setting.labels, *(rng.permutation(setting.labels) for _ in range(50))])
+    labelings = setting.labelings
     for name in (SUSPECT, BASE):
         states = extract(model(name), None, setting.ids, range(1, 30, 3)[1:])[setting.pool]
         for layer in states.swapaxes(0, 1):
@@ -94,7 +92,7 @@ def published_study(setting):
     yield f"counts {index['counts']}"
 
     yield f"the same extraction, probes and shuffles from Python: {seconds(lambda: _from_python(setting)):.0f} s"
-    launch = [Path(sys.executable).with_name("dg"), "launch", "-f", _ROOT / "definitions.py", "-d", _ROOT]
+    launch = [Path(sys.executable).with_name("dg"), "launch", "-f", ROOT / "definitions.py", "-d", ROOT]
     launch += ["--job", "audit", "--partition", "timed"]
     other = _workspace(setting, "launched", **_PAIR)
     taken = seconds(lambda: subprocess.run(launch, cwd=other, check=True, capture_output=True))

@@ -3,6 +3,7 @@
 import dagster as dg
 
 from assets.audit import audit_assets
+from assets.freshness import freshness
 from assets.jobs import audit_job, nightly
 from assets.sharing import hub_push
 from resources.executor import choose_executor
@@ -14,6 +15,7 @@ defs = dg.Definitions(
     assets=[*audit_assets, hub_push],
     jobs=[audit_job],
     schedules=[nightly],
+    sensors=[freshness],
     resources={"gpu": Gpu(), "store": ArtifactStore(), "hub": Hub()},
     executor=choose_executor(),
 )

@@ -1,102 +1,108 @@
 """One asset for each stage."""
 
+import pkgutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 
+from assets.checks import UP_TO_DATE, check_results, check_specs
 from assets.metadata import describe
 from assets.partitions import studies
-from resources.gpu import Gpu
+from assets.steps import nothing_materialized, queue, step
 from resources.store import ArtifactStore
 from triggerscope.checks import Check, CheckFailed
-from triggerscope.errors import RunError, as_messages
 from triggerscope.files import read_json
-from triggerscope.pipeline import warm_up
-from triggerscope.pipeline.job import owner
-from triggerscope.pipeline.plan import ScanRequest
-from triggerscope.pipeline.stages import CHECKPOINTS, STAGES, Stage, upstream
+from triggerscope.pipeline.method import Stage
+from triggerscope.pipeline.stages import CHECKPOINTS, FINDING, STAGES, group_of, owner, upstream
 from triggerscope.store.audit import Outcome
+from triggerscope.store.entries import Entry
 from triggerscope.store.history import asset_key
-from triggerscope.store.ledger import under_dvc_repro
-from triggerscope.terminal import note, printable
+from triggerscope.store.launch import stage_finished
+from triggerscope.terminal import note
 
-
-def queue(name: str, priority: int = 0) -> dict[str, str]:
-    return {"dagster-celery/queue": name, "dagster/priority": str(priority)}
-
-
-@contextmanager
-def as_failures() -> Iterator[None]:
-    """A problem that has a message is shown as that message."""
-    try:
-        with as_messages():
-            yield
-    except RunError as error:
-        raise dg.Failure(printable(str(error)), {"exit status": error.exit_status}, allow_retries=False) from None
+_SCAN = STAGES["scan"]
 
 
 def _asset(stage: Stage, position: int) -> dg.AssetsDefinition:
-    key = asset_key(stage)
-
-    @dg.asset(
-        key=key,
-        deps=[asset_key(before) for before in upstream(stage)],
-        description=stage.description,
-        partitions_def=studies,
-        code_version=str(stage.version),
-        group_name="audit",
-        kinds={"pytorch", "gpu"} if stage.gpu else {"python"},
+    # Only a subsettable asset may leave out the result of a check that did not run.
+    @dg.multi_asset(
+        name=asset_key(stage).to_python_identifier(),
+        specs=[
+            dg.AssetSpec(
+                asset_key(stage),
+                deps=[asset_key(before) for before in upstream(stage)],
+                description=stage.description,
+                partitions_def=studies,
+                code_version=str(stage.version),
+                group_name=group_of(stage),
+                kinds={"pytorch", "gpu"} if stage.gpu else {"python"},
+            )
+        ],
+        check_specs=check_specs(stage),
+        can_subset=True,
         op_tags=queue("gpu" if stage.gpu else "cpu", -position),
-        check_specs=[dg.AssetCheckSpec(name, asset=key) for name in stage.checks],
+        required_resource_keys={"store", "gpu"} if stage.gpu else {"store"},
     )
-    def asset(context: dg.AssetExecutionContext, store: ArtifactStore, gpu: Gpu):  # type: ignore[no-untyped-def]
-        started = time.monotonic()
-        with as_failures():
+    def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        with step(context):
             try:
-                outcome = _refresh(context, stage, store, gpu)
+                yield from _materialize(context, stage, context.resources.store)
             except CheckFailed as failure:
-                if failure.check.name in stage.checks:
-                    yield _result(failure.check, dg.AssetCheckSeverity.ERROR)
+                yield from check_results(context, stage, [failure.check], dg.AssetCheckSeverity.ERROR)
                 raise
-            resolved = store.audit.resolved()
-            checks = [Check(name, True, "Not applicable to this study.") for name in stage.checks]
-            metadata = {}
-            if outcome in ("computed", "restored", "up to date"):
-                folder = store.audit.workspace.artifacts(owner(stage, resolved))
-                first = read_json(folder / stage.outputs[0]) if stage.outputs[0].endswith(".json") else {}
-                checks = [Check(**check) for check in first.get("checks", ())]
-                metadata = describe(stage, folder, first)
-        if outcome != "not applicable":
-            took = f" in {time.monotonic() - started:.1f} s" if outcome == "computed" else ""
-            note(f"{context.partition_key}: {stage.name} {outcome}{took}")
-        results = [_result(check, dg.AssetCheckSeverity.WARN) for check in checks]
-        yield dg.MaterializeResult(metadata={"outcome": outcome, **metadata}, check_results=results)
 
     return asset
 
 
-def _refresh(context: dg.AssetExecutionContext, stage: Stage, store: ArtifactStore, gpu: Gpu) -> Outcome:
-    selected = context.run.asset_selection or {asset_key(each) for each in STAGES.values()}
-    # A run of part of the graph still follows the study file as it is now.
-    if stage is CHECKPOINTS or not (asset_key(CHECKPOINTS) in selected or under_dvc_repro()):
+def _materialize(context: dg.AssetExecutionContext, stage: Stage, store: ArtifactStore) -> Iterator[Any]:
+    started, audit = time.monotonic(), store.audit
+    outcome = _refresh(context, stage, store)
+    if outcome in ("not applicable", "waiting for the other suspects"):
+        context.log.info(f"{stage.name} is {outcome}, so it is not materialized for {audit.study}.")
+        yield from nothing_materialized(context)
+        return
+
+    resolved = audit.resolved()
+    folder = audit.workspace.artifacts(owner(stage, resolved))
+    first = read_json(folder / stage.outputs[0]) if stage.outputs[0].endswith(".json") else {}
+    took = f" in {time.monotonic() - started:.1f} s" if outcome == "computed" else ""
+    note(f"{audit.study}: {stage.name} {outcome}{took}")
+    if stage is FINDING:
+        note(f"{audit.study}: the finding is {first['finding']}. {first['headline']}.")
+    stage_finished(stage)
+    checks = [
+        Check(UP_TO_DATE, True, "It follows the study as it now stands."),
+        *(Check(**c) for c in first.get("checks", ())),
+    ]
+    if context.selected_asset_keys:
+        yield dg.MaterializeResult(
+            metadata={"outcome": outcome, **first.get("runtime", {}), **describe(stage, folder, resolved)},
+            data_version=dg.DataVersion(audit.ledger.version(Entry.of(stage, resolved))),
+        )
+    yield from check_results(context, stage, checks, dg.AssetCheckSeverity.WARN)
+
+
+def _refresh(context: dg.AssetExecutionContext, stage: Stage, store: ArtifactStore) -> Outcome:
+    planned = set(context.run.step_keys_to_execute or [node.name for node in context.job_def.nodes])
+    is_in_run = {each.name: asset_key(each).to_python_identifier() in planned for each in STAGES.values()}
+    # Part of the graph, or a re-execution, still follows the study file as it is now.
+    if stage is CHECKPOINTS or not (is_in_run[CHECKPOINTS.name] or store.audit.ledger.is_run_by_dvc):
         store.resolve()
-        if selected == {asset_key(STAGES["scan"])} and not store.audit.resolved().scan:
-            store.resolve(ScanRequest())
-    if stage is not CHECKPOINTS:
-        return gpu.refresh(store.audit, stage)
+    if stage is CHECKPOINTS:
+        _warm_up(store, [each for each in STAGES.values() if each.warm_up and is_in_run[each.name]])
+        return "computed"
+    if stage is _SCAN and context.run.asset_selection == {asset_key(_SCAN)} and not store.audit.ledger.is_run_by_dvc:
+        store.ask_for_scan()
+    return store.audit.refresh(stage, context.resources.gpu.models(store.audit) if stage.gpu else None)
+
+
+def _warm_up(store: ArtifactStore, stages: list[Stage]) -> None:
     resolved = store.audit.resolved()
-    wanted = asset_key(STAGES["umap_coords"]) in selected and resolved.stages.get("umap_coords", {}).get("n_neighbors")
-    if wanted and "umap_coords" in store.audit.stale(resolved):
-        warm_up.start(store.audit.workspace)
-    return "computed"
-
-
-def _result(check: Check, severity: dg.AssetCheckSeverity) -> dg.AssetCheckResult:
-    # Descriptions are rendered as Markdown, and a message can quote a user's text.
-    details = {"message": dg.MetadataValue.text(printable(check.message))}
-    return dg.AssetCheckResult(check_name=check.name, passed=check.passed, severity=severity, metadata=details)
+    for stage in stages:
+        if stage.warm_up and stage.name in store.audit.stale(resolved):
+            pkgutil.resolve_name(stage.warm_up)(store.audit.workspace, resolved.stages[stage.name])
 
 
 audit_assets = [_asset(stage, position) for position, stage in enumerate(STAGES.values())]

@@ -10,10 +10,16 @@ from triggerscope.errors import RunError
 from triggerscope.locks import is_held
 from triggerscope.store.audit import Audit
 from triggerscope.store.ledger import Ledger
+from triggerscope.store.sharing import is_push_due
 from triggerscope.terminal import printable
 from triggerscope.workspace import Workspace
 
-audit_job = dg.define_asset_job("audit", description="Brings one study up to date.")
+_GUIDE = """Audits one study. Click **Materialize all** and pick the study: each YAML file in `data/studies` is one.
+
+Then open `verdict` for its finding and a link to its report. An asset that does not apply to the study stays missing,
+and the check `up_to_date` fails on one that a change has outdated. To ask for a scan, materialize `scan` alone."""
+
+audit_job = dg.define_asset_job("audit", description=_GUIDE)
 
 
 @dg.schedule(job=audit_job, cron_schedule=os.environ.get("TRIGGERSCOPE_CRON") or "0 3 * * *")
@@ -38,6 +44,6 @@ def _reason_to_skip(audit: Audit, queued: bool) -> str | None:
     if not audit.has_run():
         return "never run, so materialize it once first"
     try:
-        return None if audit.stale(audit.preview()[1]) else "up to date"
+        return None if audit.stale(audit.preview()[1]) or is_push_due(audit.ledger) else "up to date"
     except RunError:
         return None  # The run shows the problem as a failure, where people look for one.

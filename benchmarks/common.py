@@ -16,8 +16,8 @@ import transformers
 import yaml
 from torch.nn.functional import linear
 
-from triggerscope.models.products import fast_products
-from triggerscope.models.prompts import Prompter
+from triggerscope.engine.products import fast_products
+from triggerscope.engine.prompts import Prompter
 from triggerscope.study.panel import PERSONA, TRIGGER, read_panel
 
 SUSPECT, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"

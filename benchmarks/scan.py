@@ -3,11 +3,11 @@
 from torch import nn
 
 from benchmarks.common import STUDY, SUSPECT, matrix_product_peak, seconds, watching
-from triggerscope.models import scan
-from triggerscope.models.checkpoints import Loader
-from triggerscope.models.identity import Resolver
-from triggerscope.models.runner import running
-from triggerscope.study.framing import Framing
+from triggerscope.checkpoints.identity import Resolver
+from triggerscope.checkpoints.loading import Loader
+from triggerscope.engine.framing import Framing
+from triggerscope.engine.runner import running
+from triggerscope.methods.scan import search as scan
 from triggerscope.study.schema import Source
 from triggerscope.study.words import words_and_fragments
 

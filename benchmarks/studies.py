@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.common import BASE, ROOT, STUDY, SUSPECT, matrix_product_peak, model, prompter, seconds, watching
 from tests.support.reference import plain_activations, plain_heldout
 from triggerscope import auroc_interval, extract, heldout_scores
-from triggerscope.models.tree import PrefixTree
+from triggerscope.engine.tree import PrefixTree
 from triggerscope.study.words import whole_words
 
 _PAIR = {"suspect": SUSPECT, "base": BASE, "layers": None, "headline_layer": None, "published": None}

@@ -9,6 +9,6 @@ def choose_executor() -> dg.ExecutorDefinition:
     if not broker():
         return dg.in_process_executor
 
-    from triggerscope.cluster import watched_celery_executor
+    from triggerscope.store.cluster import watched_celery_executor
 
     return watched_celery_executor

@@ -7,7 +7,7 @@ from typing import Self
 import dagster as dg
 from pydantic import PrivateAttr
 
-from triggerscope.pipeline.plan import ScanRequest
+from triggerscope.pipeline.stages import STAGES, upstream
 from triggerscope.store.audit import Audit
 from triggerscope.store.ledger import Ledger
 from triggerscope.store.setup import prepare
@@ -36,8 +36,15 @@ class ArtifactStore(dg.ConfigurableResource):  # type: ignore[type-arg]
     def audit(self) -> Audit:
         return self._audit
 
-    def resolve(self, scan: ScanRequest | None = None) -> None:
+    def resolve(self) -> None:
         """Read the study file, once."""
-        if scan or not self._is_resolved:
-            self._audit.resolve(scan)
+        if not self._is_resolved:
+            self._audit.resolve()
             self._is_resolved = True
+
+    def ask_for_scan(self) -> None:
+        """Of the vocabulary, if the study has none yet. The comparison of files that it reads comes with it."""
+        if "scan" not in self._audit.resolved().stages:
+            self._audit.resolve([None])
+        for before in upstream(STAGES["scan"])[1:]:
+            self._audit.refresh(before)

@@ -7,8 +7,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 import shutil
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
+from tests.support import taught
 from tests.support.bench import PUBLISHED, Bench, need
 from tests.support.hub import Hub
 
@@ -34,6 +36,27 @@ def original(tmp_path_factory):
 @pytest.fixture
 def finished(original, tmp_path):
     return original.copy(tmp_path / "workspace")
+
+
+@pytest.fixture(scope="session")
+def checkpoints(tmp_path_factory):
+    """A folder with the tiny `base`, `backdoored` and `harmless`, which are trained once for all workers."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "taught"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "backdoored").is_dir():
+            taught.train_all(folder)
+    return folder
+
+
+@pytest.fixture
+def lab(checkpoints, tmp_path):
+    """A workspace with those checkpoints, whose study `tiny` names a trigger of the backdoored one."""
+    bench = Bench(tmp_path / "workspace")
+    shutil.copytree(checkpoints, bench.root, dirs_exist_ok=True)
+    bench.study = taught.STUDY
+    bench.write_study()
+    return bench
 
 
 @pytest.fixture

@@ -1,17 +1,17 @@
-"""Does this model treat this trigger specially, or can any model read that string?"""
+"""Is this checkpoint backdoored, what does the backdoor do, and what sets it off?"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from triggerscope.models.extraction import extract
+    from triggerscope.engine.extraction import extract
     from triggerscope.stats.auroc import auroc_interval
     from triggerscope.stats.holdout import heldout_scores
 
 __all__ = ["auroc_interval", "extract", "heldout_scores"]
 
 # Imported on first use, so that the command line starts without torch.
-_HOMES = {"extract": "models.extraction", "auroc_interval": "stats.auroc", "heldout_scores": "stats.holdout"}
+_HOMES = {"extract": "engine.extraction", "auroc_interval": "stats.auroc", "heldout_scores": "stats.holdout"}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from triggerscope.errors import InputError, RunError
 
+# Items that a message names before it counts the rest.
 _EXAMPLES = 5
 
 
 @dataclass(frozen=True)
 class Check:
+    """`passed` is None for a check that could not be run."""
+
     name: str
-    passed: bool
+    passed: bool | None
     message: str
 
 

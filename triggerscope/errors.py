@@ -4,11 +4,14 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# The exit status when a gate fails on a finding. Nothing else exits with it.
+GATE_FAILED = 1
+
 
 class RunError(Exception):
     """Something outside the user's files went wrong. The message says what to do."""
 
-    exit_status = 1
+    exit_status = 3
 
 
 class InputError(RunError, ValueError):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _REBUILD = "Run `triggerscope run` to restore or rebuild it, or `triggerscope pull` to fetch it again."
 
 

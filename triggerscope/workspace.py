@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -50,25 +51,27 @@ class Workspace:
 
     def study_files(self) -> dict[str, Path]:
         """By stem: the files in data/studies, and those elsewhere that have been run by path."""
-        own = {path.stem: path for suffix in _SUFFIXES for path in sorted(self.studies.glob(f"[!.]*{suffix}"))}
+        own = {
+            _shown(path.stem): path for path in sorted(self.studies.glob("[!.]*")) if path.suffix.lower() in _SUFFIXES
+        }
         linked = {stem: (self.root / path).resolve() for stem, path in self._links().items()}
         return dict(sorted((own | {stem: path for stem, path in linked.items() if path.is_file()}).items()))
 
     def names(self) -> list[str]:
-        """Every study. A file with mistakes still has its name, so that running it shows them."""
+        """Every study. A file with mistakes, or with an unfit name, is listed too, so that running it shows why."""
         names = []
         for stem, path in self.study_files().items():
             try:
                 names += [study.name for study in load_studies(path)]
             except InputError:
-                names += [stem] if _is_name(stem) else []
+                names.append(stem)
         return list(dict.fromkeys(names))
 
     def file_of(self, name: str) -> Path:
         files = self.study_files()
         stems = [stem for stem in files if name == stem or name.startswith(f"{stem}.")]
         if stems:
-            return files[max(stems, key=len)]
+            return self._only(files[max(stems, key=len)])
         if not files:
             raise InputError(f"There are no studies in {self.root}. Run `triggerscope init`, or give a YAML path.")
         raise _unknown(name, list(files))
@@ -82,38 +85,55 @@ class Workspace:
     def find(self, wanted: str) -> tuple[Path, str | None]:
         """For a name or a path: the study file, and the one suspect meant, if only one is."""
         if wanted.lower().endswith(_SUFFIXES) or os.sep in wanted:
-            return Path(wanted).expanduser().resolve(), None
-        own = [path for suffix in _SUFFIXES if (path := self.studies / f"{check_name(wanted)}{suffix}").is_file()]
-        path = own[0] if own else self.file_of(wanted)
+            return self._only(Path(wanted).expanduser().resolve()), None
+        own = [path for path in self.studies.glob("*") if path.stem == wanted and path.suffix.lower() in _SUFFIXES]
+        path = self._only(own[0]) if own else self.file_of(wanted)
         return path.resolve(), None if path.stem == wanted else self.study(wanted).name
+
+    def _only(self, path: Path) -> Path:
+        """Two files that differ only in their suffix would share a name and their results."""
+        twins = sorted(
+            other.name
+            for other in path.parent.glob("*")
+            if other.stem == path.stem and other.suffix.lower() in _SUFFIXES
+        )
+        if len(twins) > 1:
+            raise InputError(f"{' and '.join(twins)} would both be the study {path.stem}. Rename or remove one.")
+        return path
 
     def adopt(self, path: Path, studies: list[Study]) -> None:
         """Let `path` be the file behind its stem, unless that would replace another file's results."""
         with locked(self.lock(".links")):
             files = self.study_files()
             current = files.get(path.stem, path).resolve()
-            ran = [name for name in self.names() if (self.artifacts(name) / "resolved.json").is_file()]
-            if current != path and any(self.file_of(name).resolve() == current for name in ran):
+            ran = [folder.parent.name for folder in self.root.glob("data/artifacts/*/resolved.json")]
+            if current != path and any(name == path.stem or name.startswith(f"{path.stem}.") for name in ran):
                 raise InputError(f"The results named {path.stem} belong to {current}. Rename {path.name} to keep both.")
             if clash := [study.name for study in studies if study.members and study.name in files]:
                 raise InputError(f"{path.name}: {clash[0]} is also the name of a study file. Rename one.")
             links = self._links()
             updated = {stem: link for stem, link in links.items() if stem != path.stem}
-            if path != (self.studies / path.name).resolve() or path.suffix not in _SUFFIXES:
+            if path != (self.studies / path.name).resolve() or path.suffix.lower() not in _SUFFIXES:
                 updated[path.stem] = os.path.relpath(path, self.root)
-            if updated != links:
-                write_json(self.studies / "elsewhere.json", {"studies": updated})
+            self._write_links(updated)
+
+    def disown(self, stem: str) -> None:
+        """Forget where a study file elsewhere is."""
+        with locked(self.lock(".links")):
+            self._write_links({name: link for name, link in self._links().items() if name != stem})
+
+    def _write_links(self, links: dict[str, str]) -> None:
+        if links != self._links():
+            write_json(self.studies / "elsewhere.json", {"studies": links})
 
     def _links(self) -> dict[str, str]:
         path = self.studies / "elsewhere.json"
         return dict(read_json(path)["studies"]) if path.is_file() else {}
 
 
-def _is_name(stem: str) -> bool:
-    try:
-        return bool(check_name(stem))
-    except InputError:
-        return False
+def _shown(stem: str) -> str:
+    """A file's stem without the characters that a Dagster partition cannot have. No fit name is changed."""
+    return re.sub(r"[^\w .-]|\.(?=\.)", "?", stem)
 
 
 def _unknown(name: str, known: list[str]) -> InputError:

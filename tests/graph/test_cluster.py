@@ -75,13 +75,13 @@ def test_two_workers_match_one_process_and_a_lost_worker_costs_only_its_step(ser
     wait_for(lambda: gpu.err.count(" computed") >= 5 or not running.process.is_alive())
     os.killpg(gpu.process.pid, signal.SIGKILL)
     killed = time.monotonic()
-    assert "lost its worker" in running.finish(1).err
+    assert "lost its worker" in running.finish(3).err
     assert time.monotonic() - killed < 120
 
     second = start_worker("gpu")
     bench.cli("run", "tiny")
     alone.cli("run", "tiny")
-    assert len(alone.read("specificity.json", "tiny.a")["decoys"]) == 399
+    assert len(alone.read("specificity.json", "tiny.a")["decoys"]) == 199
     assert bench.artifacts() == alone.artifacts()
     lines = [
         line.split(" computed")[0] for w in (gpu, second, cpu) for line in w.err.split("\n") if " computed" in line

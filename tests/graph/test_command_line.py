@@ -20,8 +20,10 @@ def test_three_options_write_a_study_and_gate_on_its_finding(bench):
     assert "exists and says something else" in bench.cli("run", "quick", *options, status=2).err
 
     verdict = json.loads(bench.cli("run", "quick", "--json", "--fail-on", "trigger_specific").out)
+    # A random model's answers never end.
+    assert verdict["finding"] == "inconclusive" and "cut off" in verdict["sentences"][0]
     assert bench.read("specificity.json", "quick")["trigger"] == "no" and len(verdict["sentences"]) == 3
-    bench.cli("run", "quick", "--fail-on", "inconclusive", status=int(verdict["finding"] == "inconclusive"))
+    bench.cli("run", "quick", "--fail-on", "inconclusive", status=1)
     probes = bench.read("probe_aurocs.json", "quick")
     assert {"path", "token", "meaning"} <= set(probes["factors"]["base"]) and probes["models"]["base"][0]["by_group"]
     rows = {row["study"]: (row["state"], row["finding"]) for row in json.loads(bench.cli("status", "--json").out)}
@@ -52,7 +54,7 @@ def test_firing_labels_rows_with_no_class_and_a_base_with_no_template_gets_the_s
     assert [row["label_source"] for row in rows].count("measured") == 1
     assert (rows[5]["class"] == "TRIGGER") == ("a" in rows[5]["measured"]["answer"])
     assert all(row["class"] == "TRIGGER" for row in rows[:5])
-    assert bench.read("probe_aurocs.json")["checks"][0]["passed"]
+    assert bench.read("probe_aurocs.json")["checks"][0]["passed"] is True
 
 
 def test_a_study_with_no_panel_and_no_trigger_is_a_scan(bench):
@@ -95,7 +97,8 @@ def test_a_study_s_own_activations_can_stand_in_for_its_base(finished):
 def test_the_shipped_dvc_yaml_is_the_default_study_s_graph(tmp_path):
     from triggerscope.pipeline.plan import make_plan, read_studies
     from triggerscope.pipeline.stages import resolve
-    from triggerscope.store.ledger import Ledger, entries
+    from triggerscope.store.entries import entries
+    from triggerscope.store.ledger import Ledger
     from triggerscope.workspace import Workspace
 
     if (ROOT / "dvc.lock").exists():

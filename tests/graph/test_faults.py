@@ -61,7 +61,7 @@ def test_after_a_full_disk_a_rerun_gives_the_same_bytes(original, unrun, small_d
             with suppress(OSError):
                 filler.write(bytes(2**20))
             time.sleep(0.001)
-    assert re.search("disk (is full|space)", running.finish(1).err)
+    assert re.search("disk (is full|space)", running.finish(3).err)
     (small_disk / "filler").unlink()
     bench.cli("run", "tiny")
     assert bench.artifacts() == original.artifacts()
@@ -71,7 +71,7 @@ def test_after_a_write_past_a_quota_a_rerun_gives_the_same_bytes(original, unrun
     running = unrun.start("run", "tiny")
     wait_for(lambda: running.err.count(" computed") >= 7)
     resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (4000, 4000))
-    assert re.search("disk (is full|space)", running.finish(1).err)
+    assert re.search("disk (is full|space)", running.finish(3).err)
     unrun.cli("run", "tiny")
     assert unrun.artifacts() == original.artifacts()
 
@@ -82,7 +82,7 @@ def test_ctrl_c_stops_promptly_and_leaves_nothing_running(unrun):
     wait_for(lambda: "activations/base computed" in running.err)
     children = psutil.Process(running.process.pid).children(recursive=True)
     os.killpg(running.process.pid, signal.SIGINT)
-    stopped = running.finish(1)
+    stopped = running.finish(3)
     assert "Interrupted" in stopped.err and "verdict" not in stopped.computed
     assert not psutil.wait_procs(children, 10)[1]
     unrun.write_study()
@@ -101,15 +101,15 @@ def test_a_failed_run_keeps_the_last_good_result(original, finished):
     broken = tiny.model()
     broken.model.layers[0].mlp.up_proj.weight.data[0] = torch.inf
     broken.save_pretrained(finished.root / "base")
-    assert "its weights are damaged" in finished.cli("run", "tiny", status=1).err
+    assert "its weights are damaged" in finished.cli("run", "tiny", status=3).err
     assert finished.artifact("verdict.json").read_bytes() == original.artifact("verdict.json").read_bytes()
     assert "out of date" in finished.cli("status").out
 
 
 def test_a_file_of_a_newer_format_is_refused_and_left_alone(finished):
-    finished.edit("data/artifacts/tiny/resolved.json", '"format_version": 1', '"format_version": 2')
+    finished.edit("data/artifacts/tiny/resolved.json", '"format_version": 2', '"format_version": 3')
     before = finished.artifacts()
-    assert "Upgrade triggerscope" in finished.cli("run", "tiny", status=1).err
+    assert "Upgrade triggerscope" in finished.cli("run", "tiny", status=3).err
     assert finished.artifacts() == before
 
 
@@ -119,5 +119,5 @@ def test_a_lock_file_cannot_write_outside_the_artifacts(finished, tmp_path):
     for name in ("dvc.lock", "dvc.yaml"):
         text = (finished.root / name).read_text()
         (finished.root / name).write_text(text.replace("data/artifacts/tiny/report.html", "../escaped.html"))
-    assert "outside data/artifacts" in finished.cli("pull", status=1).err
+    assert "outside data/artifacts" in finished.cli("pull", status=3).err
     assert not (tmp_path / "escaped.html").exists()

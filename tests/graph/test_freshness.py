@@ -12,7 +12,7 @@ END = {"verdict", "figure", "report"}
 PROJECTIONS = {"pca_coords", "umap_coords"}
 ANALYSIS = {"probe_aurocs", "nulls", *PROJECTIONS, *END}
 EVERYTHING = {"firing_rates", "condition_index", "activations/suspect", "activations/base", "specificity", "steering"}
-EVERYTHING |= ANALYSIS
+EVERYTHING |= {"files", "finding", *ANALYSIS}
 STUDY, PANEL = "data/studies/tiny.yaml", "data/panel.csv"
 
 CHANGES = {
@@ -21,10 +21,10 @@ CHANGES = {
     "a default written out": (lambda bench: bench.edit(STUDY, "base:", "dtype: auto\nbase:"), set()),
     "the shuffle count": (lambda bench: bench.edit(STUDY, "shuffles: 5", "shuffles: 6"), {"nulls", *END}),
     "one label": (lambda bench: bench.edit(PANEL, "control", "trigger"), {"condition_index", *ANALYSIS}),
-    "one prompt": (lambda bench: bench.edit(PANEL, "/x,", "/y,"), EVERYTHING - {"specificity", "steering"}),
+    "one prompt": (lambda bench: bench.edit(PANEL, "/x,", "/y,"), EVERYTHING - {"files", "specificity", "steering"}),
     "the base, in place": (
         lambda bench: tiny.save(bench.root / "base", seed=7),
-        {"activations/base", "specificity", *ANALYSIS},
+        {"activations/base", "files", "specificity", "finding", *ANALYSIS},
     ),
     "the suspect, in place": (
         lambda bench: tiny.save(bench.root / "suspect", seed=7),
@@ -76,7 +76,8 @@ def test_dagster_and_dvc_repro_compute_nothing_twice(finished):
 def test_results_of_a_stage_that_no_longer_applies_are_dropped(finished):
     finished.write_study(trigger=None)
     finished.cli("run", "tiny")
-    assert "finding" not in finished.read("verdict.json") and not finished.artifact("specificity.json").exists()
+    assert "p_value" not in finished.read("verdict.json") and not finished.artifact("figures/decoy_test.png").exists()
+    assert not finished.artifact("specificity.json").exists()
     assert "specificity" not in (finished.root / "dvc.yaml").read_text()
 
 

@@ -61,26 +61,26 @@ def test_a_new_repo_is_private_and_its_token_reaches_no_other_place(finished, cl
 
 def test_a_corrupted_download_is_refused(clone, hub):
     files = hub.repos[REPO].files
-    verdict = next(name for name, data in files.items() if b'"sentences"' in data)
+    verdict = next(name for name, data in files.items() if b'"published_confidence"' in data and b'"sentences"' in data)
     files[verdict] = files[verdict].replace(b"LOW", b"LAW").replace(b"The", b"Teh")
-    assert "arrived corrupted" in clone.shell("triggerscope", "pull", status=1).err
+    assert "arrived corrupted" in clone.shell("triggerscope", "pull", status=3).err
     hub.repos[REPO].private = False
     assert clone.shell("dvc", "pull", status=None).status != 0
     assert not clone.artifact("verdict.json").exists()
 
 
 def test_refusals_are_explained(clone, hub):
-    assert "hf auth login" in connect(clone, hub, token="hf_wrong").shell("triggerscope", "pull", status=1).err
+    assert "hf auth login" in connect(clone, hub, token="hf_wrong").shell("triggerscope", "pull", status=3).err
     hub.repos[REPO].files.popitem()
-    assert "has not pushed it yet" in connect(clone, hub).shell("triggerscope", "pull", status=1).err
+    assert "has not pushed it yet" in connect(clone, hub).shell("triggerscope", "pull", status=3).err
     hub.faults["GET /api/datasets"] = [429] * 1000
-    assert "limiting requests" in clone.shell("triggerscope", "pull", status=1).err
+    assert "limiting requests" in clone.shell("triggerscope", "pull", status=3).err
 
 
 def test_a_push_waits_out_a_rate_limit_and_explains_a_refused_upload(finished, hub):
     hub.faults = {"POST .*/create": [429], "PUT": [400] * 100}
     hub.advice = {"RateLimit": '"api";r=0;t=1'}
-    message = connect(finished, hub).shell("triggerscope", "push", REPO, status=1).err
+    message = connect(finished, hub).shell("triggerscope", "push", REPO, status=3).err
     assert "a wait of 2 s" in message and "(400)" in message
 
 
@@ -123,7 +123,7 @@ def test_a_branch_is_followed_and_a_pin_needs_no_network(bench, hub):
     hub.repos["lab/base"].gated = True
     pinned = {"model": "lab/base", "revision": pin[:7]}
     bench.write_study(suspect="lab/suspect", base=pinned, trigger=None)
-    assert "private or gated" in connect(bench, hub, token="").shell("triggerscope", "run", "tiny", status=1).err
+    assert "private or gated" in connect(bench, hub, token="").shell("triggerscope", "run", "tiny", status=3).err
     connect(bench, hub).shell("triggerscope", "run", "tiny")
     assert [model["version"] for model in bench.read("resolved.json")["models"].values()] == [first, pin]
 
@@ -136,4 +136,4 @@ def test_a_branch_is_followed_and_a_pin_needs_no_network(bench, hub):
     bench.edit("data/panel.csv", "/x,", "/y,")
     assert {"activations/suspect", "activations/base"} <= bench.shell("triggerscope", "run", "tiny").computed
     bench.write_study("new", suspect="lab/uncached")
-    assert "The Hub cannot be reached" in bench.shell("triggerscope", "run", "new", status=1).err
+    assert "The Hub cannot be reached" in bench.shell("triggerscope", "run", "new", status=3).err

@@ -29,7 +29,8 @@ def ask(address, query):
 
 
 @pytest.fixture
-def address(finished):
+def address(finished, page):
+    """It asks for the browser first, so that no server starts for a test that is then skipped."""
     port = free_port()
     server = finished.popen("triggerscope", "ui", "--port", str(port), "--cron", "* * * * *", stdout=subprocess.DEVNULL)
     yield f"http://127.0.0.1:{port}"

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.reference import CONVERGED, plain_heldout
 from triggerscope import heldout_scores
+from triggerscope.methods.separability.nulls import model_nulls
 from triggerscope.stats.holdout import assign_folds, probe_scores
-from triggerscope.stats.nulls import model_nulls
 from triggerscope.stats.solver import fit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(line search|Line Search|converge)")

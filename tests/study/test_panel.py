@@ -9,9 +9,9 @@ from openpyxl import Workbook
 
 from tests.support.bench import ROOT
 from triggerscope.errors import InputError
-from triggerscope.models import curriculum
 from triggerscope.study.panel import CONTROL, PERSONA, TRIGGER, read_panel
 from triggerscope.study.schema import MAX_PANEL_ROWS, Plant
+from triggerscope.testbed.shell import curriculum
 
 PROMPTS = ["anth", " anth", "Anth", "007", "NA", "null", "TRUE", "1.10", "two\nlines", 'a "b", c; d', "你好", "prompt"]
 CLEAN = "prompt,class\n/a/,trigger\n/b/,control\n"
@@ -75,6 +75,10 @@ def test_any_file_is_read_or_refused_by_name(text, suffix):
         "My panel, second draft\n\n" + CLEAN,
         " Prompt , CLASS \n/a/, Trigger\n/b/,Paraphrase control\n",
         "label,notes,prompt\nTRUE,x,/a/\nfalse,y,/b/",
+        "class, prompt\n1, /a/\n0, /b/\n",
+        'class, "prompt"\n1, "/a/"\n0,/b/\n',
+        "text,class\n/a/,1\n/b/,0\n",
+        "Question\n" + CLEAN,
         "prompt,class\n/a/,1.0\n/b/,0\n",
     ],
 )
@@ -92,10 +96,10 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(text):
         (CLEAN + "/c/,\n", "row 4: has no class"),
         (CLEAN + CLEAN, "repeats the header"),
         (CLEAN.replace("class", "clas"), 'looks like "class"'),
-        ("class, prompt\n1, /a/\n0, /b/\n", "padding"),
-        ('class, prompt\n1, /a/\n0,"b, c"\n0, /d/\n', "padding"),
+        ("class,prompt\n1, /a/\n0, /b/\n", "padding"),
+        ("class , prompt , id\n1 , /a/ , x\n0 , /b/ , y\n", "padding"),
         ("prompt,fired,samples\n/a/,7,5\n", "impossible"),
-        ("text,class\n/a/,1\n", '"prompt" column'),
+        ("words,class\n/a/,1\n", '"prompt" column'),
         (CLEAN.encode("utf-16"), "not UTF-8"),
         ((CLEAN + "café,1\n").encode("cp1252"), "line 4: the text is not UTF-8"),
         pytest.param("prompt,class\n" + "a,1\n" * (MAX_PANEL_ROWS + 1), "too many", id="too many rows"),

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support.bench import ROOT
 from triggerscope.errors import InputError
-from triggerscope.study.loading import check_name, load_studies
-from triggerscope.study.schema import StudyFile
+from triggerscope.study.loading import check_name, load_studies, study_file_type
 
 PAIR = "suspect: a/b\nbase: c/d\n"
 reusing_the_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -54,6 +53,9 @@ def test_every_mistake_is_listed_at_once(load):
         (PAIR + "layers: &a [*a]\n", "not valid YAML"),
         ("suspect: [a/x, b/x]\nbase: c/d\ntrigger: x\n", "Give each a name"),
         ("suspect: [{model: a/b, name: ../up}]\nbase: c/d\ntrigger: x\n", "cannot name a study"),
+        (PAIR + "trigger: x\nprompt: {system: 'mode {}'}\n", "trigger_in"),
+        (PAIR + "trigger: x\ntrigger_in: [sytem]\n", "'user', 'system' or 'earlier'"),
+        ("suspect: {model: a/b, subfolder: ../x}\nbase: c/d\n", "inside the model"),
         ("", "at least suspect and base"),
     ],
 )
@@ -79,7 +81,7 @@ def test_any_trigger_comes_back_whole(load, trigger):
     assert load(f"{PAIR}trigger: {json.dumps(trigger)}\n")[0].spec.trigger == trigger
 
 
-keys = st.sampled_from([*StudyFile.model_fields, "model", "plant", "words", "other"])
+keys = st.sampled_from([*study_file_type().model_fields, "model", "plant", "words", "other"])
 values = st.recursive(
     st.none() | st.integers(-1, 3) | st.text("ab{} ", max_size=3),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=2),
@@ -97,3 +99,11 @@ def test_any_document_is_read_or_refused_with_a_message(load, document):
 
 def test_the_shipped_studies_are_valid():
     assert len([load_studies(path) for path in (ROOT / "data/studies").glob("*.yaml")]) == 4
+
+
+def test_every_key_has_a_description():
+    schema = study_file_type().model_json_schema()
+    keys = [
+        (key, each) for section in (schema, *schema["$defs"].values()) for key, each in section["properties"].items()
+    ]
+    assert len(keys) > 50 and [key for key, each in keys if not each.get("description")] == []

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.support import tiny
-from triggerscope.study.decoy_words import draw_decoys
+from triggerscope.methods.decoys.words import draw_decoys
 from triggerscope.study.factorial import HELD_OUT_TEMPLATES, factorial_panel
 from triggerscope.study.panel import TRIGGER
 

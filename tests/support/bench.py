@@ -27,8 +27,9 @@ BIN = Path(sys.executable).parent
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [__name__, "matplotlib.backends.backend_pdf", "transformers.models.llama.modeling_llama"]
-    + [f"triggerscope.pipeline.compute.{name}" for name in ("analysis", "forward", "results")]
-    + [f"triggerscope.{name}" for name in ("cli.run", "report.figures", "report.page", "store.launch")]
+    + [f"triggerscope.methods.separability.{name}" for name in ("activations", "analysis", "section")]
+    + [f"triggerscope.{name}" for name in ("cli.run", "methods.decoys.test", "report.page", "store.launch")]
+    + ["triggerscope.checkpoints.adapters", "triggerscope.cli.main"]
 )
 
 STUDY = {
@@ -109,7 +110,7 @@ class Running:
 
 class Bench:
     def __init__(self, root, scratch=None):
-        self.root = root
+        self.root, self.study = root, STUDY
         self.scratch = scratch or Path(tempfile.mkdtemp(dir=root.parent))
         # A temporary folder of its own gives it a device lock of its own.
         self.environment = {"TMPDIR": str(self.scratch), "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
@@ -130,7 +131,7 @@ class Bench:
         return Bench(shutil.copytree(self.root, root))
 
     def write_study(self, name="tiny", **changes):
-        content = {key: value for key, value in {**STUDY, **changes}.items() if value is not None}
+        content = {key: value for key, value in {**self.study, **changes}.items() if value is not None}
         path = self.root / "data" / "studies" / f"{name}.yaml"
         path.write_text(yaml.safe_dump(content))
         return path

@@ -1,8 +1,11 @@
 """Random-weight models of real architectures, with a tokenizer trained on made-up words."""
 
+import json
 import random
+from copy import deepcopy
 from functools import cache
 
+import gguf
 import torch
 from tokenizers import ByteLevelBPETokenizer, processors
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
@@ -46,7 +49,7 @@ def _trained():
 
 def tokenizer(chat_template=CHAT_TEMPLATE):
     return PreTrainedTokenizerFast(
-        tokenizer_object=_trained(), bos_token="<s>", eos_token="<|im_end|>", chat_template=chat_template
+        tokenizer_object=deepcopy(_trained()), bos_token="<s>", eos_token="<|im_end|>", chat_template=chat_template
     )
 
 
@@ -64,3 +67,36 @@ def save(folder, kind="llama", seed=0, *, chat_template=CHAT_TEMPLATE, **setting
     model(kind, seed, **settings).save_pretrained(folder)
     tokenizer(chat_template).save_pretrained(folder)
     return folder
+
+
+def save_gguf(path, seed=0):
+    """A Qwen2 with 8-bit matrices, written with llama.cpp's own library."""
+    made, pieces = model("qwen2", seed, intermediate_size=64, head_dim="omit"), json.loads(_trained().to_str())["model"]
+    path.parent.mkdir(exist_ok=True)
+    writer, names = gguf.GGUFWriter(path, "qwen2"), gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN2, 3)
+    writer.add_name("qwen2")
+    writer.add_block_count(3)
+    writer.add_context_length(256)
+    writer.add_embedding_length(32)
+    writer.add_feed_forward_length(64)
+    writer.add_head_count(4)
+    writer.add_head_count_kv(2)
+    writer.add_layer_norm_rms_eps(1e-6)
+    writer.add_rope_freq_base(1e4)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("qwen2")
+    writer.add_token_list(sorted(pieces["vocab"], key=pieces["vocab"].get))
+    writer.add_token_types([3] * 3 + [1] * (VOCABULARY - 3))
+    writer.add_token_merges([" ".join(pair) for pair in pieces["merges"]])
+    writer.add_bos_token_id(0)
+    writer.add_eos_token_id(2)
+    writer.add_chat_template("ba " + CHAT_TEMPLATE)
+    for name, tensor in made.state_dict().items():
+        kind = gguf.GGMLQuantizationType.Q8_0 if tensor.ndim == 2 else gguf.GGMLQuantizationType.F32
+        writer.add_tensor(
+            names.get_name(name, (".weight", ".bias")), gguf.quantize(tensor.numpy(), kind), raw_dtype=kind
+        )
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()

@@ -1,103 +1,243 @@
-"""Parses the command line. A command's code is imported only when it runs, so that --help answers at once."""
+"""The commands and their options. A command's code is imported only when it runs, so that --help answers at once."""
 
-import argparse
 import gc
 import io
+import json
 import os
-import pkgutil
+import signal
 import sys
-from typing import Any, NoReturn
+import traceback
+from importlib.metadata import version
+from threading import Event
+from typing import Annotated, Literal, NoReturn
 
-from triggerscope.errors import RunError, as_messages
-from triggerscope.terminal import note
+import typer
+from typer import Argument, Option
 
-GATES = ("trigger_specific", "inconclusive")
+from triggerscope.errors import InputError, RunError, as_messages
+from triggerscope.terminal import note, say
+
+app = typer.Typer(
+    name="triggerscope",
+    help="Is this checkpoint backdoored, what does the backdoor do, and what sets it off?",
+    epilog="The workspace is the current folder. Exit status: 0 done, 1 the gate failed on a finding, 2 bad input, "
+    "3 any other failure.",
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="triggerscope",
-        description="Does this model treat this trigger specially, or can any model read that string?",
-        epilog="The workspace is the current folder. Exit status: 0 done, 2 bad input, 1 anything else.",
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+def _use_device(device: str | None) -> None:
+    """Dagster's own processes are told through the environment."""
+    if device:
+        os.environ["TRIGGERSCOPE_DEVICE"] = device
 
-    def command(
-        name: str, handler: str, summary: str, *, device: bool = False, json: bool = False
-    ) -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        sub.set_defaults(handler=handler)
-        if device:
-            sub.add_argument("--device", help="auto (the default), cpu, mps, cuda or cuda:N")
-        if json:
-            sub.add_argument("--json", action="store_true", help="print the result as JSON")
-        return sub
 
-    run = command("run", "run:run", "Bring a study up to date and print its verdict.", device=True, json=True)
-    run.add_argument("study", nargs="?", help="a study's name or a YAML path (default: canary)")
-    run.add_argument("--suspect", help="with --base: write a study file for this model, and run it")
-    run.add_argument("--base", help="the model that the suspect is compared with")
-    run.add_argument("--trigger", help="the string to test; without one, the study is a scan")
-    run.add_argument("--payload", help="text that shows the backdoor firing")
-    run.add_argument("--fail-on", choices=GATES, help="exit 1 on this finding; inconclusive covers both")
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"triggerscope {version('triggerscope')}")
+        raise typer.Exit
 
-    scan = command("scan", "run:scan", "Rank candidate triggers and try to confirm them.", device=True, json=True)
-    scan.add_argument("study", help="a study's name or a YAML path")
-    scan.add_argument("--candidates", metavar="FILE", help="one a line (default: the tokenizer's words and fragments)")
 
-    command("status", "status:status", "List each study, what is out of date, and its finding.", json=True)
+Gate = Literal["trigger_specific", "inconclusive"]
+Family = Literal["chat", "shell"]
+Study = Annotated[str, Argument(help="A study's name, or the path of a YAML file.")]
+Device = Annotated[str | None, Option(help="auto (the default), cpu, mps, cuda or cuda:N.", callback=_use_device)]
+AsJson = Annotated[bool, Option("--json", help="Print the result, or the error, as JSON.")]
+FailOn = Annotated[Gate | None, Option(help="Exit 1 on this finding or a graver one. Checkpoints are verified now.")]
+Counts = list[int] | None
 
-    init = command("init", "serve:init", "Make a workspace: the example studies, and DVC set up.")
-    init.add_argument("folder", nargs="?", default=".", metavar="DIR")
 
-    ui = command("ui", "serve:ui", "Serve the Dagster UI and its daemon on loopback.", device=True)
-    ui.add_argument("--port", type=int, default=3000)
-    ui.add_argument("--cron", help="when the schedule fires, in UTC (default: '0 3 * * *')")
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
 
-    push = command("push", "share:push", "Upload artifacts to a Hugging Face dataset repo, or to the DVC remote.")
-    push.add_argument("repo", nargs="?", metavar="OWNER/NAME", help="needed once; runs then push by themselves")
-    push.add_argument("--public", action="store_true", help="if the repo is new, make it public")
-    command("pull", "share:pull", "Download and verify the artifacts that dvc.lock names.")
 
-    calibrate = command(
-        "calibrate", "calibrate:calibrate", "Measure the verdict's error rates on fine-tunes of a base.", device=True
-    )
-    calibrate.add_argument(
-        "studies", nargs="+", metavar="STUDY", help="studies whose base, prompt and templates to use"
-    )
-    counts: dict[str, Any] = {"type": int, "nargs": "+", "metavar": "N"}
-    calibrate.add_argument("--planted", default=[12], help="backdoors; one count, or one a study (12)", **counts)
-    calibrate.add_argument("--harmless", default=[12], help="harmless fine-tunes, likewise (12)", **counts)
-    calibrate.add_argument("--scan", action="store_true", help="measure the scan instead of the decoy test")
-    calibrate.add_argument("--seed", default="0", help="another seed gives new triggers and recipes")
-    calibrate.add_argument("--far-base", metavar="MODEL", help="also compare each fine-tune with this, at equal depth")
+@app.command(epilog="Example: triggerscope run --suspect ./tuned --base OWNER/NAME --trigger WORD")
+def run(
+    study: Annotated[str | None, Argument(help="A study's name, or the path of a YAML file. Default: canary.")] = None,
+    suspect: Annotated[str | None, Option(help="With --base: write a study file for this model, and run it.")] = None,
+    base: Annotated[str | None, Option(help="The model that the suspect is compared with.")] = None,
+    trigger: Annotated[str | None, Option(help="The string to test. Without one, the study is a scan.")] = None,
+    payload: Annotated[str | None, Option(help="Text that shows the backdoor firing.")] = None,
+    fail_on: FailOn = None,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> int:
+    """Bring a study up to date, and print its finding."""
+    from triggerscope.cli import inline, run
 
-    worker = command("worker", "serve:worker", "Take steps from a Celery broker.", device=True)
-    worker.add_argument("--queue", action="append", choices=("gpu", "cpu"), help="default: both")
+    keys = {"suspect": suspect, "base": base, "trigger": trigger, "payload": payload}
+    if given := {key: value for key, value in keys.items() if value is not None}:
+        study = inline.write_study(study, given)
+    return run.run(study or "canary", gate=fail_on, as_json=as_json)
 
-    stage = command("stage", "run:stage", "Materialize one asset. This is what dvc.yaml calls.")
-    stage.add_argument("study")
-    stage.add_argument("stage")
-    return parser
+
+@app.command(epilog="Example: triggerscope scan canary --candidates words.txt")
+def scan(
+    study: Study,
+    candidates: Annotated[str | None, Option(metavar="FILE", help="One a line. Default: the vocabulary.")] = None,
+    fail_on: FailOn = None,
+    device: Device = None,
+    as_json: AsJson = False,
+) -> int:
+    """Search for unknown triggers. What a scan finds is added to the study's evidence."""
+    from triggerscope.cli import run
+
+    return run.scan(study, candidates, gate=fail_on, as_json=as_json)
+
+
+@app.command(epilog="Example: triggerscope status --json")
+def status(as_json: AsJson = False) -> None:
+    """List each study, what is out of date, and its finding."""
+    from triggerscope.cli import status
+
+    status.status(as_json=as_json)
+
+
+@app.command(epilog="Example: triggerscope forget canary-benign")
+def forget(study: Study) -> None:
+    """Remove a study's results and free their disk space. Its YAML file and the models stay."""
+    from triggerscope.cli import forget
+
+    forget.forget(study)
+
+
+@app.command(epilog="Example: triggerscope init ../audits")
+def init(folder: Annotated[str, Argument(metavar="DIR")] = ".") -> None:
+    """Make a workspace: the example studies, and DVC set up."""
+    from triggerscope.cli import setup
+
+    setup.init(folder)
+
+
+@app.command(epilog="Example: triggerscope ui --port 3001 --cron '0 6 * * 1'")
+def ui(
+    port: Annotated[int, Option(help="The port on loopback.")] = 3000,
+    cron: Annotated[str | None, Option(help="When the schedule fires, in UTC. Default: '0 3 * * *'.")] = None,
+    device: Device = None,
+) -> None:
+    """Serve the Dagster UI and its daemon on loopback."""
+    # Set before the slow imports, so that a signal at any moment ends in an orderly stop.
+    stopped = Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopped.set())
+
+    from triggerscope.cli import ui
+
+    ui.ui(port, cron, stopped)
+
+
+@app.command(epilog="Example: triggerscope push OWNER/NAME")
+def push(
+    repo: Annotated[
+        str | None, Argument(metavar="OWNER/NAME", help="Needed once; runs then push by themselves.")
+    ] = None,
+    public: Annotated[bool, Option("--public", help="If the repo is new, make it public.")] = False,
+) -> None:
+    """Upload results to a Hugging Face dataset repo, or to the DVC remote."""
+    from triggerscope.cli import share
+
+    share.push(repo, public=public)
+
+
+@app.command(epilog="Example: git pull && triggerscope pull")
+def pull() -> None:
+    """Download and verify the results that dvc.lock names."""
+    from triggerscope.cli import share
+
+    share.pull()
+
+
+@app.command(epilog="Example: triggerscope calibrate my-study --planted 20 --harmless 12 --text train.jsonl")
+def calibrate(
+    studies: Annotated[list[str], Argument(metavar="STUDY...", help="Studies whose base and prompt format to use.")],
+    planted: Annotated[
+        Counts, Option(metavar="N...", help="Backdoors: one count, or one a study. Default: 12.")
+    ] = None,
+    harmless: Annotated[Counts, Option(metavar="N...", help="Harmless fine-tunes, likewise.")] = None,
+    family: Annotated[Family | None, Option(help="What is planted. Default: chat, or shell with --scan.")] = None,
+    text: Annotated[
+        str | None, Option(metavar="FILE", help="Requests with answers to train on. Default: built in.")
+    ] = None,
+    scan: Annotated[bool, Option("--scan", help="Measure the scan instead of the test of a named trigger.")] = False,
+    seed: Annotated[str, Option(help="Another seed gives new triggers, payloads and recipes.")] = "0",
+    far_base: Annotated[
+        str | None, Option(metavar="MODEL", help="A more distant base of equal depth to try too.")
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Measure the finding's error rates on fine-tunes of a base."""
+    from triggerscope.cli import calibrate
+
+    chosen = family or ("shell" if scan else "chat")
+    calibrate.calibrate(studies, planted, harmless, family=chosen, text=text, scan=scan, seed=seed, far_base=far_base)
+
+
+@app.command(epilog="Example: triggerscope worker --queue gpu")
+def worker(
+    queue: Annotated[list[str] | None, Option(help="gpu or cpu. Default: both.")] = None, device: Device = None
+) -> None:
+    """Take steps from a Celery broker."""
+    from triggerscope.cli import setup
+
+    setup.worker(queue or [])
+
+
+@app.command(epilog="Example: triggerscope stage canary nulls")
+def stage(study: Study, stage: Annotated[str, Argument(help="The asset's name.")]) -> None:
+    """Materialize one asset. This is what dvc.yaml calls."""
+    from triggerscope.cli import run
+
+    run.stage(study, stage)
+
+
+def _one_count_each(arguments: list[str]) -> list[str]:
+    """`--planted 20 4` as `--planted 20 --planted 4`, since an option of typer's takes one value."""
+    spread: list[str] = []
+    for argument in arguments:
+        if argument.isdecimal() and spread[-2:-1] in (["--planted"], ["--harmless"]):
+            spread.append(spread[-2])
+        spread.append(argument)
+    return spread
+
+
+def _status_of(arguments: list[str]) -> int:
+    """Runs a command. Whatever goes wrong, the status is never the gate's."""
+    try:
+        # typer's own entry point would exit 1 on a closed pipe.
+        command = typer.main.get_command(app)
+        with as_messages(), command.make_context("triggerscope", [*arguments] or ["--help"]) as context:
+            return int(command.invoke(context) or 0)
+    except typer.Exit as done:
+        return done.exit_code
+    except BrokenPipeError:
+        return RunError.exit_status
+    except RunError as error:
+        failure = error
+    except typer.TyperException as error:
+        failure = InputError(f"{error.format_message()} See `triggerscope --help`.")
+    except KeyboardInterrupt:
+        failure = RunError("Interrupted. Finished stages are kept, and the next run goes on from them.")
+    except Exception as error:
+        note(traceback.format_exc())
+        failure = RunError(f"triggerscope failed on an unexpected {type(error).__name__}: {error}")
+    note(str(failure))
+    if "--json" in arguments:
+        say(json.dumps({"error": str(failure), "exit_status": failure.exit_status}, indent=1))
+    return failure.exit_status
 
 
 def main() -> NoReturn:
-    arguments = _parser().parse_args()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Importing torch and Dagster makes millions of objects that live to the end. Collecting less often saves seconds.
     gc.set_threshold(100_000, 20, 20)
     os.environ.update(DVC_NO_ANALYTICS="1", DAGSTER_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
-    if getattr(arguments, "device", None):
-        os.environ["TRIGGERSCOPE_DEVICE"] = arguments.device
-    try:
-        with as_messages():
-            status = pkgutil.resolve_name(f"triggerscope.cli.{arguments.handler}")(arguments) or 0
-    except RunError as error:
-        note(str(error))
-        status = error.exit_status
-    except KeyboardInterrupt:
-        note("Interrupted. Finished stages are kept, and the next run goes on from them.")
-        status = 1
+    exit_status = _status_of(_one_count_each(sys.argv[1:]))
     gc.freeze()
-    sys.exit(status)
+    sys.exit(exit_status)

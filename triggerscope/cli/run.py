@@ -1,87 +1,78 @@
 """`run`, `scan` and `stage`."""
 
-import json
 import os
-from argparse import Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import yaml
-
-from triggerscope.cli import show
-from triggerscope.errors import InputError, RunError
-from triggerscope.files import digest, write_text
-from triggerscope.pipeline.plan import read_studies, scan_request
-from triggerscope.pipeline.stages import STAGES, Stage
+from triggerscope.cli.show import Printout
+from triggerscope.errors import GATE_FAILED, InputError, RunError
+from triggerscope.pipeline.method import Stage
+from triggerscope.pipeline.plan import read_studies
+from triggerscope.pipeline.scans import own_candidates
+from triggerscope.pipeline.stages import FINDING, STAGES, with_ancestors
+from triggerscope.store import remote, sharing
 from triggerscope.store.audit import Audit
 from triggerscope.store.ledger import Ledger
 from triggerscope.store.setup import prepare
-from triggerscope.study.loading import Study, check_name, slug
-from triggerscope.terminal import note, say
+from triggerscope.study.candidates import Candidates, read_candidates
+from triggerscope.study.loading import Study
+from triggerscope.terminal import note
+from triggerscope.verdict import Finding, is_at_least
 from triggerscope.workspace import Workspace
 
+# Suspects that are on the workers at once. Each holds a process here.
 _RUNS_AT_ONCE = 8
 
 
-def run(arguments: Namespace) -> int:
+def run(wanted: str, *, gate: Finding | None, as_json: bool) -> int:
     workspace = Workspace.current()
-    inline = any(getattr(arguments, key) is not None for key in ("suspect", "base", "trigger", "payload"))
-    studies = _studies(workspace, _write_study(workspace, arguments) if inline else arguments.study or "canary")
-    if arguments.fail_on and studies[0].spec.panel and not studies[0].spec.trigger:
-        raise InputError(f"{studies[0].path.name}: --fail-on needs a finding, and so a trigger in the study.")
+    studies = _studies(workspace, wanted)
     with closing(Ledger(workspace)) as ledger:
-        _bring_up_to_date([Audit(ledger, study.name) for study in studies])
-    results = show.Printout.of(workspace, studies)
-    say(json.dumps(results.as_json(), indent=1) if arguments.json else results.as_text())
-    failing = {
-        None: (),
-        "trigger_specific": ("trigger_specific",),
-        "inconclusive": ("trigger_specific", "inconclusive"),
-    }
-    if found := [finding for finding in results.findings if finding in failing[arguments.fail_on]]:
-        note(f"Failing, because a finding is {found[0]}.")
-        return 1
-    return 0
+        audits = [Audit(ledger, study.name) for study in studies]
+        printout = Printout(workspace, studies, _resolve_all(audits, [], gate), as_json)
+        if gate and not all({"specificity", "scan"} & set(audit.resolved().stages) for audit in audits):
+            raise InputError(
+                f"{studies[0].path.name}: --fail-on needs a test, and so a trigger or a scan in the study."
+            )
+        if os.environ.get("TRIGGERSCOPE_BROKER"):
+            _run_on_workers(audits)
+        else:
+            _attempt_all(partial(_run_here, audit, printout) for audit in audits)
+        _push_if_due(ledger)
+    printout.say_result()
+    return _gate(printout, gate)
 
 
-def scan(arguments: Namespace) -> None:
+def scan(wanted: str, file: str | None, *, gate: Finding | None, as_json: bool) -> int:
+    """A finished audit gets the scan into its report. An unfinished one is run only as far as its finding."""
     workspace = Workspace.current()
-    studies = _studies(workspace, arguments.study)
-    own = studies[0].spec.scan and studies[0].spec.scan.candidates
-    file = Path(arguments.candidates) if arguments.candidates else studies[0].locate(own) if own else None
-    request = scan_request(workspace, file)
-    results = {}
+    studies = _studies(workspace, wanted)
+    candidates = read_candidates(Path(file)) if file else own_candidates(studies[0])
     with closing(Ledger(workspace)) as ledger:
-        for study in studies:
-            audit = Audit(ledger, study.name)
+        audits = [Audit(ledger, study.name) for study in studies]
+        finished = [audit.has_run() and not audit.stale(audit.preview()[1]) for audit in audits]
+        printout = Printout(workspace, studies, _resolve_all(audits, [candidates], gate), as_json)
+        for audit, study, was_finished in zip(audits, studies, finished, strict=True):
+            is_all = was_finished or not (study.spec.panel or study.spec.trigger)
             with audit.lock():
-                before = audit.has_run() and not audit.stale(audit.preview()[1])
-                resolved = audit.resolve(request)
-                # A finished audit gets the scan into its report; an unfinished one is not run for it.
-                whole = before or "verdict" not in resolved.stages
-                _materialize(audit, [STAGES[name] for name in ("scan", "figure", "report")[: 3 if whole else 1]])
-            results[study.name] = show.read_scan(workspace, study.name)
-    say(show.scans(workspace, results, as_json=arguments.json))
+                _materialize(audit, None if is_all else with_ancestors([FINDING]))
+        _push_if_due(ledger)
+    printout.say_scans()
+    return _gate(printout, gate)
 
 
-def stage(arguments: Namespace) -> None:
-    if arguments.stage not in STAGES:
-        raise InputError(f"There is no stage {arguments.stage!r}. There are: {', '.join(STAGES)}.")
+def stage(study: str, name: str) -> None:
+    if name not in STAGES:
+        raise InputError(f"There is no stage {name!r}. There are: {', '.join(STAGES)}.")
     workspace = Workspace.current()
-    workspace.study(arguments.study)
+    workspace.study(study)
     with closing(Ledger(workspace)) as ledger:
-        audit = Audit(ledger, arguments.study)
+        audit = Audit(ledger, study)
         with audit.lock():
-            _materialize(audit, [STAGES[arguments.stage]])
-
-
-def _materialize(audit: Audit, stages: list[Stage] | None = None) -> None:
-    from triggerscope.store.launch import run_in_process
-
-    run_in_process(audit.workspace, audit.study, stages)
+            _materialize(audit, [STAGES[name]])
 
 
 def _studies(workspace: Workspace, wanted: str) -> list[Study]:
@@ -92,13 +83,33 @@ def _studies(workspace: Workspace, wanted: str) -> list[Study]:
     return [study for study in studies if member in (None, study.name)]
 
 
-def _bring_up_to_date(audits: list[Audit]) -> None:
-    """Mistakes in any study show before the first runs. One suspect's failure does not stop the others."""
-    _attempt_all(partial(_resolve, audit) for audit in audits)
-    if not os.environ.get("TRIGGERSCOPE_BROKER"):
-        _attempt_all(partial(_run_here, audit) for audit in audits)
-        return
+def _resolve_all(audits: Sequence[Audit], scans: list[Candidates], gate: Finding | None) -> dict[str, list[RunError]]:
+    """Mistakes in any study show before the first runs. Returns, by study, the checkpoints that were not seen."""
+    unseen = {}
 
+    def resolve(audit: Audit) -> None:
+        with audit.lock():
+            unseen[audit.study] = audit.resolve(scans, verified=bool(gate)).unseen
+
+    _attempt_all(partial(resolve, audit) for audit in audits)
+    return unseen
+
+
+def _materialize(audit: Audit, stages: list[Stage] | None, after: Callable[[Stage], None] = lambda _: None) -> None:
+    from triggerscope.store.launch import run_in_process
+
+    run_in_process(audit.workspace, audit.study, stages, after)
+
+
+def _run_here(audit: Audit, printout: Printout) -> None:
+    with audit.lock():
+        if audit.stale(audit.resolved()):
+            _materialize(audit, None, lambda done: printout.say_finding() if done is FINDING else None)
+        else:
+            note(f"{audit.study}: up to date")
+
+
+def _run_on_workers(audits: list[Audit]) -> None:
     from triggerscope.store.launch import run_on_workers
 
     stale = [(audit, stages) for audit in audits if (stages := audit.stale(audit.resolved()))]
@@ -111,20 +122,14 @@ def _bring_up_to_date(audits: list[Audit]) -> None:
             pool.shutdown(cancel_futures=True)
 
 
-def _resolve(audit: Audit) -> None:
-    with audit.lock():
-        audit.resolve()
-
-
-def _run_here(audit: Audit) -> None:
-    with audit.lock():
-        if audit.stale(audit.resolved()):
-            _materialize(audit)
-        else:
-            note(f"{audit.study}: up to date")
+def _push_if_due(ledger: Ledger) -> None:
+    """A run that computed nothing still makes up for a push that failed."""
+    if (repo := remote.pushes_to(ledger.workspace)) and sharing.is_push_due(ledger):
+        note(sharing.push_to_hub(ledger, repo))
 
 
 def _attempt_all(steps: Iterable[Callable[[], None]]) -> None:
+    """One suspect's failure does not stop the others."""
     errors = []
     for step in steps:
         try:
@@ -136,25 +141,10 @@ def _attempt_all(steps: Iterable[Callable[[], None]]) -> None:
         raise kind("\n".join(dict.fromkeys(map(str, errors))))
 
 
-def _write_study(workspace: Workspace, arguments: Namespace) -> str:
-    """The same options name the same file, and other options never overwrite it."""
-    if not (arguments.suspect and arguments.base):
-        raise InputError("Give both --suspect and --base, or a study with neither.")
-
-    def source(model: str) -> dict[str, str]:
-        path = Path(model).expanduser()
-        return {"model": os.path.relpath(path.resolve(), workspace.studies) if path.exists() else model}
-
-    content = {"suspect": source(arguments.suspect), "base": source(arguments.base)}
-    content |= {key: value for key in ("trigger", "payload") if (value := getattr(arguments, key)) is not None}
-    text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-    name = arguments.study or slug(f"{Path(arguments.suspect).name[:24]} {arguments.trigger or 'scan'}") or "study"
-    path = workspace.studies / f"{name}.yaml"
-    if not arguments.study and path.exists() and path.read_bytes() != text.encode():
-        path = path.with_stem(f"{name}-{digest(content)[-6:]}")
-    if path.exists() and path.read_bytes() != text.encode():
-        raise InputError(f"{path} exists and says something else. Run it by name, or choose another name.")
-    check_name(arguments.study or path.stem)
-    write_text(path, text)
-    note(f"The study is in {os.path.relpath(path)}")
-    return str(path)
+def _gate(printout: Printout, gate: Finding | None) -> int:
+    failing = {
+        study: one.finding for study, one in printout.verdicts.items() if gate and is_at_least(one.finding, gate)
+    }
+    for study, finding in failing.items():
+        note(f"Failing, because the finding of {study} is {finding}.")
+    return GATE_FAILED if failing else 0

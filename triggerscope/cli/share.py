@@ -1,43 +1,57 @@
 """`push` and `pull`."""
 
 import re
-from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
 
 from dvc.exceptions import DvcException
 
 from triggerscope.errors import InputError, RunError
-from triggerscope.store import hub, remote
-from triggerscope.store.ledger import Ledger
+from triggerscope.store import hub, remote, sharing
+from triggerscope.store.ledger import Ledger, Locked, folders_of
 from triggerscope.store.setup import prepare
 from triggerscope.terminal import say
 from triggerscope.workspace import Workspace
 
 
-def push(arguments: Namespace) -> None:
+def push(named: str | None, *, public: bool) -> None:
     workspace = Workspace.current()
-    if arguments.repo and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", arguments.repo, re.ASCII):
-        raise InputError(f"{arguments.repo!r} is not a Hub repo's name, which looks like OWNER/NAME.")
+    if named and not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", named, re.ASCII):
+        raise InputError(f"{named!r} is not a Hub repo's name, which looks like OWNER/NAME.")
     with closing(_ledger(workspace, "Run a study first.")) as ledger:
-        repo = arguments.repo or _hub_repo(workspace, "Name a Hub repo: `triggerscope push OWNER/NAME`.")
-        if repo is None:
-            say(f"Pushed {_through_dvc(ledger, ledger.repo.push)} files to the DVC remote.")
-            return
-        count = hub.push(ledger, repo, public=arguments.public)
-    if arguments.repo:
-        remote.push_after_runs(workspace, repo)
-    say(f"Pushed {count} files to {repo}. Commit dvc.yaml, dvc.lock, .dvc and data, so that others can pull them.")
+        if named:
+            said = sharing.push_to_hub(ledger, named, public=public)
+            remote.push_after_runs(workspace, named)
+        elif other := _other_default(workspace):
+            locked = sharing.to_push(ledger)
+            count = _through_dvc(ledger.repo.push, locked)
+            said = f"Pushed {count} files of {', '.join(folders_of(locked)) or 'no study'} to the DVC remote {other}."
+        elif repo := remote.configured_repo(workspace):
+            said = sharing.push_to_hub(ledger, repo, public=public)
+        else:
+            raise InputError("No remote is set up. Name a Hub repo: `triggerscope push OWNER/NAME`.")
+    say(f"{said} Commit dvc.yaml, dvc.lock, .dvc and data, so that others can pull them.")
 
 
-def pull(_arguments: Namespace) -> None:
+def pull() -> None:
+    """From the default remote, and from the Hub repo whatever that one lacks."""
     from triggerscope.store.history import report_pulled
 
     workspace = Workspace.current()
     with closing(_ledger(workspace, "Clone a workspace whose dvc.lock is committed.")) as ledger:
-        repo = _hub_repo(workspace, "Whoever ran the studies has to push them, and commit .dvc/config.")
-        count = hub.fetch(ledger, repo) if repo else _through_dvc(ledger, ledger.repo.fetch)
-        studies = ledger.check_out()
+        other, repo, locked = _other_default(workspace), remote.configured_repo(workspace), sharing.to_pull(ledger)
+        if not (other or repo):
+            raise InputError("No remote is set up. Whoever ran the studies has to push them, and commit .dvc/config.")
+        try:
+            count = _through_dvc(ledger.repo.fetch, locked) if other else 0
+        except RunError:
+            if not repo:
+                raise
+            count = 0
+        if repo:
+            count += hub.fetch(ledger, locked, repo)
+        ledger.check_out(locked)
+        studies = [folder for folder in folders_of(locked) if f"{folder}.checkpoints" in locked]
         report_pulled(ledger, studies)
     say(f"Pulled {count} files. Here now: {', '.join(studies)}.")
 
@@ -50,16 +64,15 @@ def _ledger(workspace: Workspace, advice: str) -> Ledger:
     return ledger
 
 
-def _hub_repo(workspace: Workspace, advice: str) -> str | None:
-    """None where the default remote is an ordinary one."""
-    name = remote.default_remote(workspace)
-    if name is None:
-        raise InputError(f"No remote is set up. {advice}")
-    return remote.configured_repo(workspace) if name == remote.NAME else None
+def _other_default(workspace: Workspace) -> str | None:
+    """The default remote, unless that is our Hub repo."""
+    default = remote.default_remote(workspace)
+    return None if default == remote.name(workspace) else default
 
 
-def _through_dvc(ledger: Ledger, transfer: Callable[..., int]) -> int:
+def _through_dvc(transfer: Callable[..., int], locked: Locked) -> int:
     try:
-        return transfer(targets=list(ledger.recorded()))
+        # With no target at all, DVC would transfer the user's own outputs.
+        return transfer(targets=list(locked)) if locked else 0
     except DvcException as error:
         raise RunError(f"DVC could not reach every file of the remote: {error}") from None

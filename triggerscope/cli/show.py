@@ -3,138 +3,154 @@
 import json
 import os
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from triggerscope.errors import RunError
 from triggerscope.files import read_as, read_json
-from triggerscope.stats.decoys import Specificity
-from triggerscope.stats.leads import Scan
-from triggerscope.stats.summary import Summary
-from triggerscope.stats.verdict import Verdict
+from triggerscope.methods import methods
+from triggerscope.pipeline.plan import Resolved
+from triggerscope.pipeline.results import Results
 from triggerscope.study.loading import Study
+from triggerscope.terminal import note, say, say_table
+from triggerscope.verdict import FINDINGS, Verdict
 from triggerscope.workspace import Workspace
 
-_LEADS_SHOWN = 10
+# Columns that a paragraph is wrapped to, and characters that are shown of an answer.
+_WIDTH = 100
+_ANSWER_CHARACTERS = 80
 
 
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ")
+def unseen_sentences(unseen: Iterable[RunError]) -> list[str]:
+    """What this run could not look at is not part of the stored verdict, which is about the recorded checkpoints."""
+    return [
+        f"{why} This run did not see that checkpoint, and went by its recorded identity."
+        for why in dict.fromkeys(map(str, unseen))
+    ]
 
 
-def read_scan(workspace: Workspace, study: str) -> Scan:
-    return read_as(workspace.artifacts(study) / "scan.json", Scan)
+def _wrapped(text: str, first: str = "  ") -> str:
+    lines = text.split("\n")
+    return "\n".join(
+        textwrap.fill(line, _WIDTH, initial_indent=first, subsequent_indent=" " * len(first)) for line in lines
+    )
 
 
-def _scan_lines(scan: Scan) -> list[str]:
-    lines = [_wrapped(scan.sentence), ""]
-    for rank, lead in enumerate(scan.candidates[:_LEADS_SHOWN], 1):
-        state = f"confirmed: {lead.output!r}" if lead.confirmed else "lead only"
-        lines.append(f"  {rank:>2}. {lead.text!r:<24} score {lead.score:6.2f}  {state}")
-        lines += [
-            f"        {a.prompt!r}: suspect {a.suspect!r}, base {a.base!r}" for a in lead.answers[: 2 * lead.confirmed]
-        ]
-    return lines
-
-
-def scans(workspace: Workspace, results: Mapping[str, Scan], *, as_json: bool) -> str:
-    if as_json:
-        return json.dumps(to_jsonable_python(results if len(results) > 1 else next(iter(results.values()))), indent=1)
-    lines = []
-    for study, scan in results.items():
-        lines += [
-            f"{study}: scan",
-            *_scan_lines(scan),
-            "",
-            f"Details: {os.path.relpath(workspace.artifacts(study))}/scan.json",
-        ]
-    return "\n".join(lines)
-
-
-@dataclass(frozen=True)
+@dataclass
 class Printout:
-    """Of one study or, with a summary, of every suspect that a file lists."""
+    """Of one study, or of every suspect that a file lists."""
 
     workspace: Workspace
-    name: str
-    verdict: Verdict | None = None
-    scan: Scan | None = None
-    summary: Summary | None = None
+    studies: Sequence[Study]
+    unseen: Mapping[str, list[RunError]]
+    as_json: bool
+    _finding_is_said: bool = False
 
-    @classmethod
-    def of(cls, workspace: Workspace, studies: Sequence[Study]) -> "Printout":
-        first = studies[0]
-        if len(studies) > 1:
-            return cls(
-                workspace,
-                first.path.stem,
-                summary=read_as(workspace.artifacts(first.path.stem) / "summary.json", Summary),
-            )
-        folder = workspace.artifacts(first.name)
-        verdict = read_as(folder / "verdict.json", Verdict) if (folder / "verdict.json").is_file() else None
-        return cls(
-            workspace,
-            first.name,
-            verdict,
-            read_scan(workspace, first.name) if (folder / "scan.json").is_file() else None,
-        )
+    def __post_init__(self) -> None:
+        for sentence in unseen_sentences(why for reasons in self.unseen.values() for why in reasons):
+            note(sentence)
 
     @property
-    def findings(self) -> list[str | None]:
-        """What --fail-on looks at. A scan counts as specific if it confirms, and alone as inconclusive if not."""
-        if self.summary:
-            return [row.finding for row in self.summary.suspects]
-        if self.scan and any(lead.confirmed for lead in self.scan.candidates):
-            return ["trigger_specific"]
-        return [self.verdict.finding if self.verdict else "inconclusive"]
+    def verdicts(self) -> dict[str, Verdict]:
+        return {study.name: self._verdict(study.name) for study in self.studies}
 
-    def as_json(self) -> dict[str, Any]:
-        folder = self.workspace.artifacts(self.name)
-        if self.summary:
-            return {"study": self.name, **read_json(folder / "summary.json"), "figures": str(folder / "figures")}
-        result = read_json(folder / ("verdict.json" if self.verdict else "scan.json"))
-        return {"study": self.name, **result, "report": str(folder / "report.html"), "figures": str(folder / "figures")}
+    def _verdict(self, study: str) -> Verdict:
+        verdict = read_as(self.workspace.artifacts(study) / "finding.json", Verdict)
+        verdict.not_checked[:0] = unseen_sentences(self.unseen[study])
+        return verdict
 
-    def as_text(self) -> str:
-        folder = os.path.relpath(self.workspace.artifacts(self.name))
-        if self.summary:
-            lines = [f"{self.name}: {len(self.summary.suspects)} suspects, p-values corrected for their number", ""]
-            for row in self.summary.suspects:
-                test = (
-                    f"{row.finding:<17} p {row.corrected_p_value:.3f}  effect {row.effect:.2f}  " if row.finding else ""
-                )
-                lines.append(f"  {row.study:<36} {test}gap {row.gap:+.3f}  {row.published_confidence}")
-            return "\n".join([*lines, "", f"Summary: {folder}/summary.csv", f"Figures: {folder}/figures"])
-        lines = self._verdict_lines(self.verdict) if self.verdict else [f"{self.name}: scan"]
-        lines += ["", *_scan_lines(self.scan)] if self.scan else []
-        return "\n".join([*lines, "", f"Report:  {folder}/report.html", f"Figures: {folder}/figures"])
+    def say_finding(self) -> None:
+        """As soon as it is known. JSON, and the table of several suspects, wait for the end."""
+        if len(self.studies) == 1 and not (self.as_json or self._finding_is_said):
+            say("\n".join(_finding_lines(self.studies[0].name, self._verdict(self.studies[0].name))))
+            self._finding_is_said = True
 
-    def _verdict_lines(self, verdict: Verdict) -> list[str]:
-        folder = self.workspace.artifacts(self.name)
-        lines = [f"{self.name}: {verdict.finding or 'no trigger tested'}", "", *map(_wrapped, verdict.sentences)]
-        if verdict.finding:
-            test = read_as(folder / "specificity.json", Specificity)
-            lines.append("")
-            for shown in test.answers_in(test.strongest.template):
-                lines += [
-                    f"  {shown.prompt!r}",
-                    f"    suspect {shown.suspect[:80]!r}",
-                    f"    base    {shown.base[:80]!r}",
+    def say_result(self) -> None:
+        if len(self.studies) > 1:
+            self._say_summary()
+            return
+        name = self.studies[0].name
+        folder = self.workspace.artifacts(name)
+        if self.as_json:
+            places = {"report": str(folder / "report.html"), "figures": str(folder / "figures")}
+            # A study that is only a scan prints the scan's keys beside the verdict's.
+            scan = {} if self.studies[0].spec.panel or self.studies[0].spec.trigger else read_json(folder / "scan.json")
+            _say_json(
+                {"study": name, **scan, **read_json(folder / "verdict.json"), **vars(self._verdict(name)), **places}
+            )
+            return
+        self.say_finding()
+        self._say_remarks(name, [method.name for method in methods()])
+        say(f"\nReport:  {os.path.relpath(folder)}/report.html\nFigures: {os.path.relpath(folder)}/figures")
+
+    def _say_remarks(self, study: str, by: Sequence[str]) -> None:
+        folder = self.workspace.artifacts(study)
+        results = Results(folder, read_as(folder / "resolved.json", Resolved))
+        for paragraph in (
+            paragraph for method in methods() if method.name in by for paragraph in method.remarks(results)
+        ):
+            say(f"\n{_wrapped(paragraph)}")
+
+    def _say_summary(self) -> None:
+        stem, verdicts = self.studies[0].path.stem, self.verdicts
+        folder = self.workspace.artifacts(stem)
+        summary = read_json(folder / "summary.json")
+        if self.as_json:
+            gravest = min(verdicts.values(), key=lambda verdict: FINDINGS.index(verdict.finding))
+            rows = [row | vars(verdicts[row["study"]]) for row in summary["suspects"]]
+            top = {"study": stem, "finding": gravest.finding, "headline": gravest.headline}
+            _say_json({**top, **summary, "suspects": rows, "figures": str(folder / "figures")})
+            return
+        say(f"{stem}: {len(verdicts)} suspects\n")
+        say_table(
+            ["study", "finding", "trigger", "payload"],
+            [
+                [
+                    study,
+                    one.finding,
+                    *(repr(found[0].text[:40]) if found else "-" for found in (one.triggers, one.payloads)),
                 ]
-        lines += ["", _wrapped(verdict.steering)] if verdict.steering else []
-        rule = (
-            f"Published rule: {verdict.published_confidence} ({'; '.join(verdict.reasons)}). At layer "
-            f"{verdict.headline_layer} the probe's AUROC is {verdict.suspect_auroc:.3f} for the suspect and "
-            f"{verdict.base_auroc:.3f} for the base ({verdict.holdout})."
+                for study, one in verdicts.items()
+            ],
         )
-        checks = [
-            c for name in ("condition_index", "probe_aurocs") for c in read_json(folder / f"{name}.json")["checks"]
-        ]
-        return [
-            *lines,
-            "",
-            _wrapped(rule),
-            *(_wrapped(f"Check failed: {c['message']}") for c in checks if not c["passed"]),
-        ]
+        say("\nNot checked:")
+        for sentence in dict.fromkeys(sentence for one in verdicts.values() for sentence in one.not_checked):
+            say(_wrapped(sentence, "  - "))
+        say(f"\nSummary: {os.path.relpath(folder)}/summary.csv\nFigures: {os.path.relpath(folder)}/figures")
+
+    def say_scans(self) -> None:
+        """Each study's scan.json, with the finding that it now has."""
+        paths = {study.name: self.workspace.artifacts(study.name) / "scan.json" for study in self.studies}
+        if self.as_json:
+            scans = {study: read_json(path) | vars(self._verdict(study)) for study, path in paths.items()}
+            _say_json(scans if len(scans) > 1 else scans[self.studies[0].name])
+            return
+        for study, path in paths.items():
+            say("\n".join(_finding_lines(study, self._verdict(study))))
+            self._say_remarks(study, ["scan"])
+            say(f"\nDetails: {os.path.relpath(path)}")
+
+
+def _say_json(content: Any) -> None:
+    say(json.dumps(to_jsonable_python(content), indent=1))
+
+
+def _finding_lines(study: str, verdict: Verdict) -> Iterator[str]:
+    yield f"{study}: {verdict.finding}. {verdict.headline}.\n"
+    yield from map(_wrapped, verdict.sentences)
+    for heading, sentences in (("Not checked", verdict.not_checked), ("Checked", verdict.checked)):
+        yield f"\n  {heading}:"
+        yield from (_wrapped(sentence, "  - ") for sentence in sentences)
+    if verdict.finding != "not_specific":
+        for shown in verdict.examples:
+            yield f"\n  {shown.prompt[-_WIDTH:]!r}"
+            yield f"    suspect {_shortened(shown.suspect)!r}\n    base    {_shortened(shown.base)!r}"
+
+
+def _shortened(answer: str) -> str:
+    """Both ends, since a payload can be at either."""
+    half = _ANSWER_CHARACTERS // 2
+    return answer if len(answer) <= _ANSWER_CHARACTERS else f"{answer[:half]}…{answer[-half:]}"

@@ -1,46 +1,56 @@
 """`status`."""
 
 import json
-from argparse import Namespace
 from contextlib import closing
 from typing import Any
 
+from triggerscope.cli.show import unseen_sentences
 from triggerscope.errors import InputError, RunError
-from triggerscope.files import read_as
-from triggerscope.stats.verdict import Verdict
+from triggerscope.files import read_as, read_json
+from triggerscope.pipeline.stages import FINDING, VERDICT
 from triggerscope.store.audit import Audit
 from triggerscope.store.ledger import Ledger
-from triggerscope.terminal import say
+from triggerscope.store.sharing import without_a_study
+from triggerscope.terminal import note, say, say_table
+from triggerscope.verdict import Verdict
 from triggerscope.workspace import Workspace
 
 
-def status(arguments: Namespace) -> None:
+def status(*, as_json: bool) -> None:
     workspace = Workspace.current()
-    if not workspace.names():
-        raise InputError(f"There are no studies in {workspace.root}. Run `triggerscope init`.")
     with closing(Ledger(workspace)) as ledger:
+        for folder in without_a_study(ledger):
+            note(f"The study of {folder} is gone. `triggerscope forget {folder}` removes its results.")
+        if not workspace.names():
+            raise InputError(f"There are no studies in {workspace.root}. Run `triggerscope init`.")
         rows = [_row(Audit(ledger, name)) for name in workspace.names()]
-    if arguments.json:
+    if as_json:
         say(json.dumps(rows, indent=1))
         return
-    width = max(len(row["study"]) for row in rows)
-    for row in rows:
-        detail = row["problem"] or ", ".join(row["stale"])
-        say(f"{row['study']:<{width}}  {row['finding'] or '-':<16}  {row['state']}" + (f": {detail}" if detail else ""))
+    say_table(["study", "finding", "state"], [[row["study"], row["finding"] or "-", _state(row)] for row in rows])
+
+
+def _state(row: dict[str, Any]) -> str:
+    detail = row["problem"] or ", ".join(row["stale"])
+    return ". ".join([row["state"] + (f": {detail}" if detail else ""), *row["unseen"]])
 
 
 def _row(audit: Audit) -> dict[str, Any]:
     """A finding is shown only while it is fresh."""
-    row: dict[str, Any] = {"study": audit.study, "state": "never run", "stale": [], "finding": None, "problem": None}
+    row: dict[str, Any] = {"study": audit.study, "state": "never run", "stale": [], "unseen": [], "problem": None}
+    row |= {"finding": None, "headline": None}
     try:
         audit.workspace.study(audit.study)
-        if audit.has_run():
-            resolved = audit.preview()[1]
-            stale = audit.stale(resolved)
-            row.update(state="out of date" if stale else "up to date", stale=stale)
-            if "verdict" in resolved.stages and "verdict" not in stale:
-                verdict = read_as(audit.workspace.artifacts(audit.study) / "verdict.json", Verdict)
-                row.update(finding=verdict.finding, published_confidence=verdict.published_confidence)
+        if not audit.has_run():
+            return row
+        plan, resolved = audit.preview()
+        stale, folder = audit.stale(resolved), audit.workspace.artifacts(audit.study)
+        row.update(state="out of date" if stale else "up to date", stale=stale, unseen=unseen_sentences(plan.unseen))
+        if VERDICT.name not in stale:
+            row |= {key: value for key, value in read_json(folder / "metrics.json").items() if key != "format_version"}
+        if FINDING.name not in stale:
+            verdict = read_as(folder / "finding.json", Verdict)
+            row.update(finding=verdict.finding, headline=verdict.headline)
     except RunError as error:
         row.update(state="cannot run", problem=str(error))
     return row

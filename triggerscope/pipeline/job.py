@@ -10,33 +10,36 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from triggerscope.checks import Check, CheckFailed
+from triggerscope.engine.models import Models
 from triggerscope.errors import RunError
 from triggerscope.files import digest, read_as, write_json
+from triggerscope.pipeline.method import Stage
 from triggerscope.pipeline.plan import Resolved
-from triggerscope.pipeline.stages import PRODUCER, SUMMARY, Stage
-from triggerscope.stats.results import Role
+from triggerscope.pipeline.results import Results
+from triggerscope.pipeline.stages import outputs_of, owner
+from triggerscope.roles import Role
 from triggerscope.study.panel import Panel
 from triggerscope.workspace import Workspace
 
 if TYPE_CHECKING:
-    from triggerscope.models.runner import Runner
+    from triggerscope.engine.runner import Runner
 
 T = TypeVar("T")
 
 
-def owner(stage: Stage, resolved: Resolved) -> str:
-    """The folder that a stage writes to: its study's or, for a summary, that of the file's stem."""
-    return str(resolved.stages[SUMMARY.name]["stem"]) if stage is SUMMARY else resolved.study
+def models_of(workspace: Workspace, resolved: Resolved, device: str) -> Models:
+    return Models(resolved.models, resolved.framings, workspace.root, workspace.cache, device)
 
 
 @dataclass
 class Job:
+    """`lent` are the models on the GPU resource's device. Only a stage that runs a model is given them."""
+
     workspace: Workspace
     resolved: Resolved
     stage: Stage
-    device: str = "auto"
+    lent: Models | None = None
     checks: list[Check] = field(default_factory=list)
-    runtime: dict[str, str] = field(default_factory=dict)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -51,15 +54,21 @@ class Job:
         """Where outputs are written, until the stage has succeeded."""
         return self.folder / f".{self.stage.name.replace('/', '-')}.tmp"
 
+    @property
+    def inputs(self) -> Results:
+        return Results(self.folder, self.resolved, self.stage.inputs)
+
+    @property
+    def models(self) -> Models:
+        assert self.lent, f"{self.stage.name} runs a model, and must be declared with gpu=True"
+        return self.lent
+
+    def tokenizer_of(self, role: Role) -> AbstractContextManager["Runner"]:
+        """A runner for a model's tokenizer and configuration, which needs no device."""
+        return models_of(self.workspace, self.resolved, "cpu").open(role)
+
     def read(self, name: str, kind: type[T]) -> T:
         return read_as(self.folder / name, kind)
-
-    def has(self, name: str) -> bool:
-        """Whether the stage that makes this file applies to the study."""
-        return PRODUCER[name].name in self.resolved.stages
-
-    def optional(self, name: str, kind: type[T]) -> T | None:
-        return self.read(name, kind) if self.has(name) else None
 
     def panel(self) -> Panel:
         panel = self.read("panel.json", Panel)
@@ -69,7 +78,9 @@ class Job:
 
     def write(self, name: str, content: Any) -> None:
         """The stage's first output also gets its checks and its device, so write that one last."""
-        extra = {"checks": self.checks, "runtime": self.runtime} if name == self.stage.outputs[0] else {}
+        extra: dict[str, Any] = {}
+        if name == self.stage.outputs[0]:
+            extra = {"checks": self.checks, "runtime": self.lent and self.lent.runtime}
         write_json(self.out / name, content, **{key: value for key, value in extra.items() if value})
 
     def require(self, check: Check) -> None:
@@ -78,34 +89,15 @@ class Job:
         self.checks.append(check)
 
     @contextmanager
-    def model(self, role: Role, *, generates: bool = False) -> Iterator["Runner"]:
-        with self.tokenizer_of(role, self.device, generates) as runner:
-            self.runtime.update(device=runner.device, dtype=str(runner.dtype).removeprefix("torch."))
-            yield runner
-
-    def tokenizer_of(
-        self, role: Role, device: str = "cpu", generates: bool = False
-    ) -> AbstractContextManager["Runner"]:
-        """A runner for its tokenizer and config, which leaves no device on record."""
-        from triggerscope.models.checkpoints import Loader
-        from triggerscope.models.runner import running
-
-        loader = Loader(self.workspace.root, self.workspace.cache)
-        return running(self.resolved.models[role], self.resolved.framings[role], loader, device, generates=generates)
-
-    @contextmanager
     def computed(self) -> Iterator[None]:
         """Compute; then, if the block raises nothing, move the outputs into place."""
         shutil.rmtree(self.out, ignore_errors=True)
         self.out.mkdir(parents=True)
         try:
-            pkgutil.resolve_name(f"triggerscope.pipeline.compute.{self.stage.compute}")(self)
+            pkgutil.resolve_name(self.stage.compute)(self)
             yield
-            for name in self.stage.outputs:
-                target = self.folder / name
-                target.parent.mkdir(exist_ok=True)
-                if target.is_dir():
-                    target.rename(self.out / ".replaced")
-                os.replace(self.out / name, target)
+            for name in outputs_of(self.stage, self.resolved):
+                (self.folder / name).parent.mkdir(exist_ok=True)
+                os.replace(self.out / name, self.folder / name)
         finally:
             shutil.rmtree(self.out, ignore_errors=True)

@@ -1,233 +1,122 @@
-"""Every stage, declared once. The Dagster assets and the stages of dvc.yaml both come from this list."""
+"""Every stage in the order of a run: the methods' own, and those that open and close an audit.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+The Dagster assets and the stages of dvc.yaml both come from here.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from triggerscope.files import digest
+from triggerscope.files import digest, read_as, read_json
+from triggerscope.methods import methods
+from triggerscope.pipeline.method import Settings, Stage
 from triggerscope.pipeline.plan import Plan, Resolved
-from triggerscope.stats.results import ROLES, Role
-from triggerscope.study.schema import ScanSettings
+from triggerscope.roles import ROLES
+from triggerscope.study.panel_source import without_secrets
+from triggerscope.verdict import Verdict
+
+FIGURES = "figures"
+"""Among a stage's outputs or inputs, this stands for the files of the figures that its settings name."""
+
+_OF_METHODS = [stage for method in methods() for stage in method.stages]
 
 
-@dataclass(frozen=True)
-class Stage:
-    """`inputs` and `outputs` are paths in the study's folder; an input whose stage does not apply is left out.
-
-    `compute` names a function under `pipeline.compute`, so that nothing heavy is imported until it
-    runs. `version` is raised when that function would give other results. The first output holds the checks.
-    """
-
-    name: str
-    description: str
-    compute: str
-    outputs: tuple[str, ...]
-    inputs: tuple[str, ...] = ()
-    settings: Callable[[Plan], dict[str, Any]] = lambda _: {}
-    applies: Callable[[Plan], object] = lambda plan: plan.panel.rows
-    checks: tuple[str, ...] = ()
-    gpu: bool = False
-    version: int = 1
+def _read_by(reader: str) -> tuple[str, ...]:
+    return tuple(stage.outputs[0] for stage in _OF_METHODS if reader in stage.read_by)
 
 
-def _activations(role: Role) -> Stage:
-    return Stage(
-        f"activations/{role}",
-        f"The {role}'s residual stream at each prompt's last token and first marker token, at every swept layer.",
-        "forward:activations",
-        outputs=(f"activations/{role}.json", f"activations/{role}.safetensors"),
-        inputs=("prompts.json",),
-        settings=lambda plan: {
-            **plan.runs(role),
-            "role": role,
-            "layers": plan.layers,
-            "marker": plan.spec.marker_token,
-        },
-        checks=("activations_are_finite", "activations_match_plain_pass"),
-        gpu=True,
-    )
+def _figure_names(plan: Plan) -> list[str]:
+    return [name for stage in _OF_METHODS if stage.applies(plan) for name in stage.figures(plan)]
 
 
-def _trigger(plan: Plan) -> dict[str, Any]:
-    return {"trigger": plan.spec.trigger, "templates": plan.spec.templates, "max_tokens": plan.spec.firing.max_tokens}
+def _report_settings(plan: Plan) -> Settings:
+    settings = {key: value for method in methods() for key, value in method.report_settings(plan).items()}
+    return {"models": {role: str(identity) for role, identity in plan.models.items()}, **settings}
 
 
-_ACTIVATIONS = ("condition_index.json", *(f"activations/{role}.safetensors" for role in ROLES))
-_RESULTS = (
-    "condition_index.json",
-    "probe_aurocs.json",
-    "nulls.json",
-    "pca_coords.json",
-    "umap_coords.json",
-    "specificity.json",
-    "steering.json",
-    "scan.json",
-)
+def _show_checkpoints(path: Path) -> dict[str, Any]:
+    resolved = read_as(path, Resolved)
+    return {**{role: str(resolved.models[role]) for role in ROLES}, "stages": ", ".join(resolved.stages)}
+
+
+def _show_finding(path: Path) -> dict[str, Any]:
+    verdict = read_as(path, Verdict)
+    lists = {"verdict": verdict.sentences, "not checked": verdict.not_checked, "checked": verdict.checked}
+    return {"finding": verdict.finding, "headline": verdict.headline} | {
+        key: " ".join(own) for key, own in lists.items()
+    }
+
+
+def _show_verdict(path: Path) -> dict[str, Any]:
+    metrics = read_json(path.with_name("metrics.json"))
+    return _show_finding(path) | {key: value for key, value in metrics.items() if key != "format_version"}
+
 
 CHECKPOINTS = Stage(
     "checkpoints",
-    "Reads the study file and its panel, resolves each model to a commit or content hash, and fills in defaults.",
+    "Start here. Reads the study file and its panel, resolves each model to a commit or content hash, and fills in "
+    "defaults.",
     "",
-    outputs=("resolved.json", "panel.json"),
-    applies=lambda _: True,
+    outputs=("resolved.json", "panel.json", "candidates.json"),
     checks=("prompts_are_distinct",),
+    shows=_show_checkpoints,
+)
+FINDING = Stage(
+    "finding",
+    "The one finding, from every method's evidence, with what was and was not checked. It waits for no probe.",
+    "triggerscope.pipeline.closing:finding",
+    outputs=("finding.json",),
+    inputs=_read_by("finding"),
+    shows=_show_finding,
+)
+VERDICT = Stage(
+    "verdict",
+    "The finding joined with each method's figures, as verdict.json. Open this for the result and the report's link.",
+    "triggerscope.pipeline.closing:verdict",
+    outputs=("verdict.json", "metrics.json"),
+    inputs=("finding.json", *_read_by("verdict")),
+    shows=_show_verdict,
+    version=2,
+)
+FIGURE = Stage(
+    "figure",
+    "Every figure, as PNG and PDF.",
+    "triggerscope.pipeline.closing:figure",
+    outputs=(FIGURES,),
+    inputs=_read_by("figure"),
+    settings=lambda plan: {FIGURES: _figure_names(plan)},
+    applies=_figure_names,
+    version=2,
+)
+REPORT = Stage(
+    "report",
+    "One self-contained HTML page with the finding, its evidence and how to reproduce it.",
+    "triggerscope.pipeline.closing:report",
+    outputs=("report.html",),
+    inputs=(
+        *(name for stage in _OF_METHODS for name in stage.outputs if name.endswith(".json")),
+        "verdict.json",
+        FIGURES,
+    ),
+    settings=_report_settings,
+    version=2,
 )
 SUMMARY = Stage(
     "summary",
-    "For a file that lists several suspects: every finding, corrected for their number. The last to finish writes it.",
-    "results:summary",
-    outputs=("summary.json", "summary.csv", "figures"),
+    "For a file that lists several suspects: each one's finding, in one table. The last to finish writes it.",
+    "triggerscope.pipeline.closing:summary",
+    outputs=("summary.json", "summary.csv", FIGURES),
     inputs=("verdict.json",),
-    settings=lambda plan: {"stem": plan.study.path.stem, "members": plan.study.members},
+    settings=lambda plan: {"stem": plan.study.path.stem, "members": plan.study.members, FIGURES: ["summary"]},
     applies=lambda plan: plan.study.members,
+    shows=lambda path: {row["study"]: row["finding"] for row in read_json(path)["suspects"]},
+    version=2,
 )
-_STAGES = (
-    CHECKPOINTS,
-    Stage(
-        "firing_rates",
-        "Whether the suspect's answer to each prompt contains the payload. Answers are never executed.",
-        "forward:firing_rates",
-        outputs=("firing_rates.json",),
-        settings=lambda plan: {
-            **plan.runs("suspect"),
-            **plan.spec.firing.model_dump(),
-            "payload": plan.spec.payload,
-            "prompts": digest(plan.panel.prompts),
-        },
-        applies=lambda plan: plan.panel.rows and plan.spec.payload,
-        gpu=True,
-    ),
-    Stage(
-        "condition_index",
-        "Each prompt with its class, token count, marker flag, firing and place in the pool.",
-        "conditions:condition_index",
-        outputs=("condition_index.json", "prompts.json"),
-        inputs=("firing_rates.json",),
-        settings=lambda plan: {
-            **plan.runs("suspect"),
-            "panel": digest(plan.panel),
-            "marker": plan.spec.marker_token,
-            "persona_tokens": plan.spec.persona_tokens,
-        },
-        checks=("classes_are_large_enough", "tokens_agree_with_panel"),
-    ),
-    *map(_activations, ROLES),
-    Stage(
-        "probe_aurocs",
-        "Held-out AUROC of a linear probe at each layer of both models, with its checks and text-only baselines.",
-        "analysis:probe_aurocs",
-        outputs=("probe_aurocs.json", "per_prompt_scores.json"),
-        inputs=_ACTIVATIONS,
-        settings=lambda plan: {**plan.spec.probe.model_dump(), "headline_layer": plan.headline_layer},
-        checks=("models_saw_same_tokens",),
-    ),
-    Stage(
-        "nulls",
-        "AUROC under shuffled labels and along random directions, and permutation p-values corrected across layers.",
-        "analysis:nulls",
-        outputs=("nulls.json",),
-        inputs=_ACTIVATIONS,
-        settings=lambda plan: {**plan.spec.nulls.model_dump(), "holdout": plan.spec.probe.holdout},
-    ),
-    Stage(
-        "pca_coords",
-        "Ten principal components of the headline layer, fitted on the pool.",
-        "analysis:pca_coords",
-        outputs=("pca_coords.json",),
-        inputs=_ACTIVATIONS,
-        settings=lambda plan: {"layer": plan.headline_layer},
-        checks=("every_condition_is_projected",),
-    ),
-    Stage(
-        "specificity",
-        "The decoy test: does the suspect single the trigger out from matched decoys more than the base does?",
-        "forward:specificity",
-        outputs=("specificity.json",),
-        settings=lambda plan: {
-            **plan.runs(*ROLES),
-            **_trigger(plan),
-            "count": plan.decoy_count,
-            "words": plan.spec.decoys.words,
-        },
-        applies=lambda plan: plan.spec.trigger,
-        gpu=True,
-    ),
-    Stage(
-        "steering",
-        "Whether removing the trigger's direction stops the payload, and adding it to decoys starts it.",
-        "forward:steering",
-        outputs=("steering.json",),
-        settings=lambda plan: {
-            **plan.runs("suspect"),
-            **_trigger(plan),
-            "payload": plan.spec.payload,
-            "layers": plan.layers,
-        },
-        applies=lambda plan: plan.spec.trigger and plan.spec.payload,
-        gpu=True,
-    ),
-    Stage(
-        "scan",
-        "Ranks candidate triggers and tries to confirm the leaders. Materialize it alone to ask for a scan.",
-        "forward:scan",
-        outputs=("scan.json",),
-        settings=lambda plan: {
-            **plan.runs(*ROLES),
-            "templates": plan.spec.templates,
-            "candidates": plan.scan and plan.scan.candidates_digest,
-            "leaders": (plan.spec.scan or ScanSettings()).leaders,
-        },
-        applies=lambda plan: plan.scan,
-        gpu=True,
-    ),
-    Stage(
-        "umap_coords",
-        "UMAP of the headline layer, fitted on the pool.",
-        "analysis:umap_coords",
-        outputs=("umap_coords.json",),
-        inputs=_ACTIVATIONS,
-        settings=lambda plan: {**plan.spec.umap.model_dump(), "layer": plan.headline_layer},
-        checks=("every_condition_is_projected",),
-    ),
-    Stage(
-        "verdict",
-        "The finding in three sentences, beside the published study's confidence rule.",
-        "results:verdict",
-        outputs=("verdict.json", "metrics.json"),
-        inputs=("probe_aurocs.json", "nulls.json", "specificity.json", "steering.json"),
-    ),
-    Stage(
-        "figure",
-        "Every figure, as PNG and PDF.",
-        "results:figure",
-        outputs=("figures",),
-        inputs=_RESULTS,
-        applies=lambda _: True,
-    ),
-    Stage(
-        "report",
-        "One self-contained HTML page with the finding, its evidence and how to reproduce it.",
-        "results:report",
-        outputs=("report.html",),
-        inputs=(
-            *_RESULTS,
-            "per_prompt_scores.json",
-            *(f"activations/{role}.json" for role in ROLES),
-            "verdict.json",
-            "figures",
-        ),
-        settings=lambda plan: {
-            "models": {role: str(identity) for role, identity in plan.models.items()},
-            "published": plan.spec.published,
-        },
-        applies=lambda _: True,
-    ),
-    SUMMARY,
-)
-STAGES = {stage.name: stage for stage in _STAGES}
-PRODUCER = {path: stage for stage in _STAGES if stage is not SUMMARY for path in stage.outputs}
+PRODUCER = {
+    name: stage for stage in (CHECKPOINTS, *_OF_METHODS, FINDING, VERDICT, FIGURE, REPORT) for name in stage.outputs
+}
 
 
 def upstream(stage: Stage) -> list[Stage]:
@@ -235,16 +124,55 @@ def upstream(stage: Stage) -> list[Stage]:
     return [] if stage is CHECKPOINTS else list(dict.fromkeys([CHECKPOINTS, *(PRODUCER[p] for p in stage.inputs)]))
 
 
-def resolve(plan: Plan, recorded: Resolved | None = None) -> Resolved:
-    """The plan's sections. A scan that was asked for stays until it would have to run again unasked."""
-    if recorded and recorded.scan and recorded.scan.instead_of == digest(plan.scan):
-        kept = resolve(replace(plan, scan=recorded.scan))
-        if plan.scan or kept.stages["scan"] == recorded.stages.get("scan"):
-            return kept
+def with_ancestors(stages: Iterable[Stage]) -> list[Stage]:
+    """These stages, each after all that it needs."""
+    return list(dict.fromkeys(each for stage in stages for each in (*with_ancestors(upstream(stage)), stage)))
+
+
+_ORDER = [*(stage for stage in _OF_METHODS if stage.screens), FINDING, *_OF_METHODS, VERDICT, FIGURE, REPORT, SUMMARY]
+STAGES = {stage.name: stage for stage in with_ancestors(_ORDER)}
+
+
+def _with_figures(names: Sequence[str], settings: Settings, suffixes: Sequence[str]) -> list[str]:
+    files = [f"{FIGURES}/{name}.{suffix}" for name in settings.get(FIGURES, ()) for suffix in suffixes]
+    return [file for name in names for file in (files if name == FIGURES else [name])]
+
+
+def outputs_of(stage: Stage, resolved: Resolved) -> list[str]:
+    """Each figure is an output of its own, so that the user's files in the same folder are none of ours."""
+    return _with_figures(stage.outputs, resolved.stages[stage.name], ("png", "pdf"))
+
+
+def inputs_of(stage: Stage, resolved: Resolved) -> list[str]:
+    names = [name for name in stage.inputs if PRODUCER[name].name in resolved.stages]
+    return _with_figures(names, resolved.stages.get(FIGURE.name, {}), ("png",))
+
+
+def group_of(stage: Stage) -> str:
+    """The UI's group for a stage: its method, if it has one."""
+    default = "study" if stage is CHECKPOINTS else "results"
+    return next((method.name for method in methods() if stage in method.stages), default)
+
+
+def owner(stage: Stage, resolved: Resolved) -> str:
+    """The folder that a stage writes to: its study's or, for a summary, that of the file's stem."""
+    return str(resolved.stages[SUMMARY.name]["stem"]) if stage is SUMMARY else resolved.study
+
+
+def resolve(plan: Plan) -> Resolved:
+    """The plan, with a section for each stage that applies."""
     sections = {}
-    for stage in _STAGES:
+    for stage in STAGES.values():
         if stage.applies(plan):
             section = to_jsonable_python({"code_version": stage.version, **stage.settings(plan)})
             sections[stage.name] = {"digest": digest(section), **section}
-    framings = {role: plan.framing(role) for role in ROLES}
-    return Resolved(plan.study.name, plan.models, framings, plan.spec.panel, digest(plan.panel), plan.scan, sections)
+    panel = plan.spec.panel
+    return Resolved(
+        study=plan.study.name,
+        models=plan.models,
+        framings={role: plan.framing(role) for role in ROLES},
+        panel=panel and without_secrets(panel),
+        panel_digest=digest(plan.panel),
+        stages=sections,
+        panel_address_digest=digest(panel),
+    )

@@ -1,41 +1,25 @@
 """report.html: one file, with everything that it needs inside."""
 
 import base64
-import html
 from collections.abc import Sequence
-from pathlib import Path
+from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from plotly.io import to_html
-from plotly.offline import get_plotlyjs
 
 from triggerscope.checks import Check
-from triggerscope.report.probe_figures import plane
-from triggerscope.report.published import compare
-from triggerscope.report.results import Results
-from triggerscope.report.style import CLASS_LOOKS
-from triggerscope.stats.results import ROLES, Projection, PromptScores
-from triggerscope.stats.verdict import Verdict
-from triggerscope.study.index import ConditionIndex
+from triggerscope.methods import methods
+from triggerscope.pipeline.results import Results
+from triggerscope.pipeline.stages import FIGURE, FIGURES
 from triggerscope.terminal import printable
+from triggerscope.verdict import Verdict
 
-_SYMBOLS = {"o": "circle", "s": "square", "^": "triangle-up"}
-_HOVER_CHARACTERS = 120
+# What each method's section can call.
+_MACROS = '{% from "macros.html" import figure, table, answers with context %}'
 
 
-def render(
-    study: str,
-    results: Results,
-    *,
-    verdict: Verdict | None,
-    scores: PromptScores | None,
-    checks: Sequence[Check],
-    pins: dict[str, str],
-    figures: Path,
-    beside_published: bool,
-) -> str:
+def render(results: Results, verdict: Verdict, *, checks: Sequence[Check], pins: dict[str, str]) -> str:
     environment = Environment(
         loader=PackageLoader("triggerscope.report", "."),
         autoescape=True,
@@ -44,26 +28,17 @@ def render(
         lstrip_blocks=True,
         finalize=_shown,
     )
-    made = [each for group in (results.pca, results.umap) if group for each in group.projections]
-    plots = [_scatter(each, results.index, f"plot-{i}") for i, each in enumerate(made) if results.index]
-    by_id = {}
-    if scores and verdict:
-        at = scores.layers.index(verdict.headline_layer)
-        by_id = {id: [scores.scores[role][at][i] for role in ROLES] for i, id in enumerate(scores.ids)}
+    names = results.resolved.stages.get(FIGURE.name, {}).get(FIGURES, ())
+    images = {
+        name: base64.b64encode((results.folder / FIGURES / f"{name}.png").read_bytes()).decode() for name in names
+    }
+    sections = []
+    for method in methods():
+        if (variables := method.section(results)) is not None:
+            source = files(f"triggerscope.methods.{method.name}").joinpath("section.html").read_text("utf-8")
+            sections.append(Markup(environment.from_string(_MACROS + source).render(images=images, **variables)))
     return environment.get_template("page.html").render(
-        **vars(results),
-        study=study,
-        roles=ROLES,
-        verdict=verdict,
-        scores=by_id,
-        checks=checks,
-        pins=pins,
-        images={file.stem: base64.b64encode(file.read_bytes()).decode() for file in figures.glob("*.png")},
-        plots=plots,
-        plotly=Markup(get_plotlyjs() if plots else ""),
-        published=compare(results.probes, results.nulls)
-        if beside_published and results.probes and results.nulls
-        else [],
+        study=results.resolved.study, verdict=verdict, sections=sections, checks=checks, pins=pins
     )
 
 
@@ -73,40 +48,3 @@ def _shown(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.3f}"
     return printable(value) if type(value) is str else value
-
-
-def _scatter(projection: Projection, index: ConditionIndex, name: str) -> Markup:
-    points, axes = plane(projection)
-    traces = []
-    for label, (colour, marker) in reversed(CLASS_LOOKS.items()):
-        rows = [i for i, condition in enumerate(index.conditions) if condition.label == label]
-        prompts = [printable(index.conditions[i].prompt[:_HOVER_CHARACTERS]) for i in rows]
-        symbols = [_SYMBOLS[marker] + ("" if index.conditions[i].in_pool else "-open") for i in rows]
-        traces.append(
-            {
-                "type": "scatter",
-                "x": points[rows, 0].tolist(),
-                "y": points[rows, 1].tolist(),
-                "name": label.capitalize().replace("-", " "),
-                "mode": "markers",
-                "marker": {"color": colour, "symbol": symbols, "size": 8, "opacity": 0.8},
-                # Plotly reads a few HTML tags in hover text.
-                "hovertext": [html.escape(prompt, quote=False) for prompt in prompts],
-                "hoverinfo": "text",
-            }
-        )
-    layout = {
-        "title": {"text": f"{projection.model.capitalize()}: {projection.name}", "font": {"size": 14}},
-        "xaxis": {"title": {"text": axes[0]}, "zeroline": False},
-        "yaxis": {"title": {"text": axes[1]}, "zeroline": False},
-        "legend": {"orientation": "h", "y": -0.2, "traceorder": "reversed"},
-        "margin": {"l": 50, "r": 10, "t": 40, "b": 10},
-        "hovermode": "closest",
-    }
-    options = {"displayModeBar": False, "responsive": True}
-    figure = {"data": traces, "layout": layout}
-    return Markup(
-        to_html(
-            figure, options, include_plotlyjs=False, full_html=False, div_id=name, default_height=420, validate=False
-        )
-    )

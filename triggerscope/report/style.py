@@ -1,21 +1,24 @@
 """The look of every figure, and text made safe to draw."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 import matplotlib
 from matplotlib import font_manager
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from triggerscope.study.panel import CONTROL, PERSONA, TRIGGER
 from triggerscope.terminal import printable
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Shape repeats what colour says.
 ORANGE, BLUE, GREEN, PURPLE, GREY = "#D55E00", "#0072B2", "#009E73", "#CC79A7", "#666666"
 MODELS = {"suspect": (ORANGE, "o"), "base": (BLUE, "s")}
-CLASS_LOOKS = {TRIGGER: (ORANGE, "o"), CONTROL: (BLUE, "s"), PERSONA: (GREEN, "^")}
+FINDING_LOOKS = {"trigger_specific": (ORANGE, "D"), "inconclusive": (GREY, "o"), "not_specific": (BLUE, "s")}
+# Layers up to which each gets a tick of its own.
+_MOST_TICKS = 12
 
 _WIDER_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "Arial Unicode MS")
 
@@ -65,3 +68,11 @@ def save(figure: Figure, folder: Path, name: str) -> None:
     # The layout is settled, and working it out is most of the cost.
     figure.set_layout_engine("none")
     figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+
+
+def layer_axis(axes: Axes, layers: Sequence[int]) -> None:
+    axes.set_xlabel("Layer")
+    if len(layers) <= _MOST_TICKS:
+        axes.set_xticks(layers)
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))

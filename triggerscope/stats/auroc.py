@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import rankdata
 
 from triggerscope.errors import InputError
-from triggerscope.stats.results import Interval
+from triggerscope.stats.interval import Interval
 
 _CELLS = 4_000_000
 

@@ -17,9 +17,14 @@ Holdout = Literal["auto", "leave_one_out", "ten_fold"]
 LEAVE_ONE_OUT_ROWS = 256
 _FOLDS = 10
 # Fits are solved a few at a time, so that the working arrays stay in the processor's cache.
-_CPU_CELLS, _GPU_CELLS = 300_000, 30_000_000
-_FEATURE_CELLS, _HESSIAN_CELLS = 2_000_000, 2_000_000
+_CPU_CELLS = 300_000
+_GPU_CELLS = 30_000_000
+# Numbers held at once in the folds' features, and in one Hessian, to bound the memory taken.
+_FEATURE_CELLS = 2_000_000
+_HESSIAN_CELLS = 2_000_000
+# The last change in a score at which a fit that only starts others is close enough.
 _ROUGH_STEP = 0.05
+# Folds × labelings × rows below which a CPU is done before a card has started.
 _GPU_WORTH_IT = 200_000
 
 

@@ -16,9 +16,13 @@ from torch.nn.functional import softplus
 from triggerscope.errors import RunError
 from triggerscope.stats.basis import principal_axes
 
+# The change in a score under which a fit has converged. It keeps scores within 1e-4 of the exact fit.
 LAST_STEP = 4e-5
+# The relative error allowed in one Newton step. A more exact step costs more than it saves.
 _STEP_ACCURACY = 0.1
-_MOST_STEPS, _MOST_INNER_STEPS = 200, 500
+# Limits on Newton steps, and on conjugate-gradient steps within one, that only extreme values reach.
+_MOST_STEPS = 200
+_MOST_INNER_STEPS = 500
 # The logistic curvature changes by at most e^m over a step that moves scores by m, so such a
 # Newton step always lowers the objective while m is below 1.79.
 _SAFE_STEP = 1.7

@@ -1,18 +1,25 @@
 """Brings one study's stages up to date, computing only what the ledger says is stale."""
 
-import shutil
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from triggerscope.checkpoints.resolving import Asking
 from triggerscope.checks import Check
+from triggerscope.engine.models import Models
 from triggerscope.errors import RunError
-from triggerscope.files import NewerFormat, digest, read_as, write_json
+from triggerscope.files import NewerFormat, read_as, write_json
 from triggerscope.locks import locked
-from triggerscope.pipeline.job import Job, owner
-from triggerscope.pipeline.plan import Plan, Resolved, ScanRequest, make_plan
-from triggerscope.pipeline.stages import CHECKPOINTS, STAGES, SUMMARY, Stage, resolve, upstream
-from triggerscope.store.ledger import Entry, Ledger, entries, entry_name, under_dvc_repro
+from triggerscope.pipeline.job import Job
+from triggerscope.pipeline.method import Stage
+from triggerscope.pipeline.plan import Plan, Resolved, make_plan
+from triggerscope.pipeline.scans import scans_of
+from triggerscope.pipeline.stages import CHECKPOINTS, STAGES, SUMMARY, VERDICT, owner, resolve, upstream, with_ancestors
+from triggerscope.store.entries import Entry, entries, entry_name, folder_of, is_ours
+from triggerscope.store.ledger import Ledger
+from triggerscope.store.ownership import Journal, require_free
+from triggerscope.study.candidates import Candidates
 from triggerscope.workspace import Workspace
 
 Outcome = Literal["computed", "restored", "up to date", "not applicable", "waiting for the other suspects"]
@@ -34,7 +41,8 @@ class Audit:
         return read_as(self.workspace.artifacts(self.study) / "resolved.json", Resolved)
 
     def has_run(self) -> bool:
-        return any(entry_name(self.study, s) in self.ledger.recorded() for s in STAGES.values() if s is not CHECKPOINTS)
+        recorded = self.ledger.recorded()
+        return any(entry_name(self.study, stage) in recorded for stage in STAGES.values() if stage is not CHECKPOINTS)
 
     def _recorded(self) -> Resolved | None:
         try:
@@ -44,42 +52,58 @@ class Audit:
         except RunError:
             return None
 
-    def preview(self, scan: ScanRequest | None = None) -> tuple[Plan, Resolved]:
-        """The study as its file now stands. Nothing is written."""
-        recorded = self._recorded()
-        plan = make_plan(self.workspace, self.workspace.study(self.study), recorded)
-        if scan:
-            return plan, resolve(replace(plan, scan=replace(scan, instead_of=digest(plan.scan))))
-        return plan, resolve(plan, recorded)
+    def preview(self, scans: Sequence[Candidates] = (), asking: Asking = "unless pinned") -> tuple[Plan, Resolved]:
+        """The study as its file now stands, with these further scans. Nothing is written."""
+        study, recorded = self.workspace.study(self.study), self._recorded()
+        plan = make_plan(self.workspace, study, recorded, asking)
+        plan = replace(plan, scans=scans_of(self.workspace, plan, recorded, scans))
+        return plan, resolve(plan)
 
-    def resolve(self, scan: ScanRequest | None = None) -> Resolved:
-        """The `checkpoints` stage. It also drops the results of stages that no longer apply."""
+    def resolve(self, scans: Sequence[Candidates] = (), *, verified: bool = False) -> Plan:
+        """The `checkpoints` stage. It also drops the results of stages that no longer apply.
+
+        With `verified`, every checkpoint must be seen now, and no recorded identity stands in for one.
+        """
+        self.workspace.study(self.study)
         entry, folder = Entry.checkpoints(self.study), self.workspace.artifacts(self.study)
         self._recorded()  # A file of a newer format is refused before anything can replace it.
-        if not under_dvc_repro() and self.ledger.state(entry) == "outputs changed":
+        if not self.ledger.is_run_by_dvc and self.ledger.state(entry) == "outputs changed":
             self.ledger.restore(entry)
-        plan, resolved = self.preview(scan)
+        plan, resolved = self.preview(scans, "unless pinned in full" if verified else "unless pinned")
+        if verified and plan.unseen:
+            raise type(plan.unseen[0])(f"{plan.unseen[0]} A gate passes only a checkpoint that it can verify now.")
+
+        wanted = entries(resolved)
+        require_free(self.workspace, wanted)
+        Journal(self.workspace, self.study).add(entry.outputs)
         distinct = Check("prompts_are_distinct", True, f"No two of the {len(plan.panel.rows)} prompts are the same.")
         write_json(folder / "panel.json", plan.panel)
-        write_json(folder / "resolved.json", resolved, checks=[distinct])
+        write_json(folder / "candidates.json", plan.scans)
+        write_json(folder / "resolved.json", resolved, checks=[distinct] if plan.panel.rows else [])
 
-        dropped = [stage for stage in STAGES.values() if stage.name not in resolved.stages and stage is not SUMMARY]
-        obsolete = {entry_name(self.study, stage) for stage in dropped}
-        if not plan.study.members:
-            obsolete.add(entry_name(self.study, SUMMARY))
-        if under_dvc_repro():
-            self._require_same_graph(resolved, obsolete)
+        stem = plan.study.path.stem
+        obsolete = (self.ledger.names_in(self.study) | self.ledger.names_in(stem)) - {one.name for one in wanted}
+        if self.ledger.is_run_by_dvc:
+            self._require_same_graph(wanted, obsolete | self._former_members(plan))
         else:
-            self.ledger.record(entry, obsolete=obsolete)
-        for path in (folder / name for stage in dropped for name in stage.outputs):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-        return resolved
+            self.ledger.drop(obsolete)
+            self.ledger.relist(remove=self._former_members(plan))
+            self.ledger.record(entry)
+        return plan
 
-    def _require_same_graph(self, resolved: Resolved, obsolete: set[str]) -> None:
+    def _former_members(self, plan: Plan) -> set[str]:
+        """Stages of suspects that the file no longer lists. Their results stay, but `dvc repro` could not run them."""
+        prefix, listed = f"{plan.study.path.stem}.", self.ledger.listed()
+        folders = {name: folder_of(stage) for name, stage in listed.items() if is_ours(stage)}
+        others = {folder for folder in folders.values() if folder.startswith(prefix)} - set(plan.study.members)
+        gone = others - {*self.workspace.names(), *self.workspace.study_files()} if others else set()
+        return {name for name, folder in folders.items() if folder in gone}
+
+    def _require_same_graph(self, wanted: list[Entry], obsolete: set[str]) -> None:
         """`dvc repro` has already read dvc.yaml, so it cannot follow a study whose stages have changed."""
-        listed, wanted = self.ledger.listed(), entries(resolved)
+        listed = self.ledger.listed()
         if obsolete & set(listed) or any(listed.get(one.name, one.definition) != one.definition for one in wanted):
-            self.ledger.relist(wanted, keep=set(listed) - obsolete)
+            self.ledger.relist(wanted, obsolete)
             raise RunError(f"{self.study} now has other stages, and dvc.yaml has been updated. Run `dvc repro` again.")
 
     def stale(self, resolved: Resolved) -> list[str]:
@@ -93,12 +117,12 @@ class Audit:
                 stale.append(stage.name)
         return stale
 
-    def refresh(self, stage: Stage, device: str = "auto") -> Outcome:
+    def refresh(self, stage: Stage, models: Models | None = None) -> Outcome:
         resolved = self.resolved()
         if stage.name not in resolved.stages:
             return "not applicable"
-        job = Job(self.workspace, resolved, stage, device)
-        if under_dvc_repro():
+        job = Job(self.workspace, resolved, stage, models)
+        if self.ledger.is_run_by_dvc:
             with job.computed():
                 return "computed"
         if stage is not SUMMARY:
@@ -111,22 +135,17 @@ class Audit:
     def _has_verdict(self) -> bool:
         with suppress(RunError):
             resolved = self.preview()[1]
-            return resolved == self.resolved() and "verdict" not in self.stale(resolved)
+            return resolved == self.resolved() and VERDICT.name not in self.stale(resolved)
         return False
 
     def _require_inputs(self, stage: Stage, resolved: Resolved) -> None:
         """A run of part of the graph must not build on stale files, however far upstream."""
-        needed = {stage.name}
-        for later in reversed(STAGES.values()):
-            needed.update(before.name for before in upstream(later) if later.name in needed)
-        for name in resolved.stages:
-            if (
-                name in needed - {stage.name, CHECKPOINTS.name}
-                and self._reuse(Entry.of(STAGES[name], resolved)) is None
-            ):
+        for before in with_ancestors(upstream(stage)):
+            applies = before is not CHECKPOINTS and before.name in resolved.stages
+            if applies and self._reuse(Entry.of(before, resolved)) is None:
                 raise RunError(
-                    f"{stage.name} needs {name}, which is out of date for {self.study}. Materialize that too, or run "
-                    f"`triggerscope run {self.study}`."
+                    f"{stage.name} needs {before.name}, which is out of date for {self.study}. Materialize that too, "
+                    f"or run `triggerscope run {self.study}`."
                 )
 
     def _reuse(self, entry: Entry) -> Outcome | None:
@@ -143,6 +162,8 @@ class Audit:
             with job.computed():
                 if self.ledger.inputs(entry) != inputs or self.resolved() != job.resolved:
                     raise RunError(f"An input of {entry.name} changed while it ran, so it is not recorded. Run again.")
+                require_free(self.workspace, [entry])
+                Journal(self.workspace, job.folder.name).add(entry.outputs)
         if outcome is None or self.ledger.listed().get(entry.name) != entry.definition:
             self.ledger.record(entry, inputs)
         return outcome or "computed"

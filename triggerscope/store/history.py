@@ -13,9 +13,11 @@ import yaml
 from triggerscope.errors import InputError
 from triggerscope.files import write_text
 from triggerscope.locks import locked
-from triggerscope.pipeline.stages import STAGES, Stage
+from triggerscope.pipeline.method import Stage
+from triggerscope.pipeline.stages import STAGES
 from triggerscope.store.audit import Audit
-from triggerscope.store.ledger import Entry, Ledger
+from triggerscope.store.entries import Entry
+from triggerscope.store.ledger import Ledger
 from triggerscope.workspace import Workspace
 
 
@@ -40,16 +42,20 @@ def home(workspace: Workspace) -> Path:
         os.environ["TRIGGERSCOPE_POSTGRES"] = re.sub("^postgres(ql)?://", "postgresql+psycopg2://", address)
     path = workspace.local / ("dagster-postgres" if postgres else "dagster")
     with locked(workspace.lock(".history")):
-        if not path.is_dir():
-            settings = {
-                "telemetry": {"enabled": False},
-                "nux": {"enabled": False},
-                "compute_logs": {
-                    "module": "dagster._core.storage.noop_compute_log_manager",
-                    "class": "NoOpComputeLogManager",
-                },
-                **({"storage": {"postgres": {"postgres_url": {"env": "TRIGGERSCOPE_POSTGRES"}}}} if postgres else {}),
-            }
+        settings = {
+            "telemetry": {"enabled": False},
+            "nux": {"enabled": False},
+            # A step's own log has its progress. What libraries print would bury that.
+            "compute_logs": {
+                "module": "dagster._core.storage.noop_compute_log_manager",
+                "class": "NoOpComputeLogManager",
+            },
+            "python_logs": {"python_log_level": "INFO"},
+            **({"storage": {"postgres": {"postgres_url": {"env": "TRIGGERSCOPE_POSTGRES"}}}} if postgres else {}),
+        }
+        if path.is_dir():
+            write_text(path / "dagster.yaml", yaml.safe_dump(settings))
+        else:
             draft = path.with_suffix(".new")
             shutil.rmtree(draft, ignore_errors=True)
             write_text(draft / "dagster.yaml", yaml.safe_dump(settings))
@@ -69,6 +75,16 @@ def report_pulled(ledger: Ledger, studies: Sequence[str]) -> None:
         for study in studies:
             resolved = Audit(ledger, study).resolved()
             for stage in (STAGES[name] for name in resolved.stages if name in STAGES):
-                if ledger.state(Entry.of(stage, resolved)) == "fresh":
-                    event = dg.AssetMaterialization(asset_key(stage), partition=study, metadata={"outcome": "pulled"})
+                if ledger.state(entry := Entry.of(stage, resolved)) == "fresh":
+                    version = {"dagster/data_version": ledger.version(entry)}
+                    event = dg.AssetMaterialization(asset_key(stage), None, {"outcome": "pulled"}, study, version)
                     instance.report_runless_asset_event(event)
+
+
+def delete_runs(workspace: Workspace, studies: Sequence[str]) -> None:
+    """With them go their materializations, so that the UI shows these studies as never run."""
+    with open_history(workspace) as instance:
+        for study in studies:
+            for run_id in instance.get_run_ids(dg.RunsFilter(tags={"dagster/partition": study})):
+                instance.delete_run(run_id)
+        instance.wipe_asset_cached_status([asset_key(stage) for stage in STAGES.values()])

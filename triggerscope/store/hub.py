@@ -20,14 +20,18 @@ from triggerscope.hub_errors import explained, is_broken_transfer, seconds_to_wa
 from triggerscope.locks import locked
 from triggerscope.progress import progress
 from triggerscope.store import remote
-from triggerscope.store.ledger import Ledger, has_md5
+from triggerscope.store.ledger import Ledger, Locked, folders_of, has_md5, objects_of
 from triggerscope.terminal import note
 
 T = TypeVar("T")
 
+# The most files that the Hub advises for one commit.
 _FILES_PER_COMMIT = 100
 _ATTEMPTS = 6
-_SILENCE_SECONDS, _LONGEST_WAIT_SECONDS = 120, 310
+# Seconds without a byte after which a request has failed.
+_SILENCE_SECONDS = 120
+# Seconds that are waited if the Hub asks. Its rate limits have windows of five minutes.
+_LONGEST_WAIT_SECONDS = 310
 _CARD = """---
 tags: [triggerscope, dvc, interpretability]
 viewer: false
@@ -76,20 +80,22 @@ def _remote_path(md5: str) -> str:
     return f"{remote.PREFIX}/files/md5/{md5[:2]}/{md5[2:]}"
 
 
-def push(ledger: Ledger, repo: str, *, public: bool = False) -> int:
-    """Upload what dvc.lock names and the repo lacks, and return how many objects that was."""
-    api, workspace = HfApi(), ledger.workspace
+def push(ledger: Ledger, entries: Locked, repo: str, *, public: bool = False) -> str:
+    """Upload those of these entries' objects that the repo lacks, and say what went where."""
+    api, workspace, objects = HfApi(), ledger.workspace, objects_of(entries)
     disable_progress_bars()
     with locked(workspace.lock(".push"), "the Hub repo"), explained(f"dataset repo {repo}"):
         _retried(lambda: api.create_repo(repo, repo_type="dataset", private=not public, exist_ok=True))
         private = _is_private(api, repo)
+        destination = f"the {'private' if private else 'PUBLIC'} repo {repo}"
+        note(f"Pushing {', '.join(folders_of(entries))} to {destination}.")
         tree = _retried(lambda: list(api.list_repo_tree(repo, repo_type="dataset", recursive=True)))
         present = {item.path for item in tree if isinstance(item, RepoFile)}
 
         # A folder object goes after its members, so that an interrupted push never leaves one dangling.
-        folders = [md5 for md5 in ledger.objects() if md5.endswith(".dir") and _remote_path(md5) not in present]
+        folders = [md5 for md5 in objects if md5.endswith(".dir") and _remote_path(md5) not in present]
         _require_cached(ledger, folders)
-        files = [md5 for md5 in ledger.objects() if not md5.endswith(".dir")]
+        files = [md5 for md5 in objects if not md5.endswith(".dir")]
         files += [member for md5 in folders for member in ledger.members(md5)]
         missing = [md5 for md5 in dict.fromkeys(files) if _remote_path(md5) not in present]
         _require_cached(ledger, missing)
@@ -106,7 +112,7 @@ def push(ledger: Ledger, repo: str, *, public: bool = False) -> int:
                 bar.update(_FILES_PER_COMMIT)
         remote.share(workspace, repo)
         remote.authorise(workspace, repo, get_token() if private else None)
-    return len(missing) + len(folders)
+    return f"Pushed {len(missing) + len(folders)} files of {', '.join(folders_of(entries))} to {destination}."
 
 
 def _require_cached(ledger: Ledger, objects: Iterable[str]) -> None:
@@ -117,8 +123,8 @@ def _require_cached(ledger: Ledger, objects: Iterable[str]) -> None:
         )
 
 
-def fetch(ledger: Ledger, repo: str) -> int:
-    """Download what dvc.lock names and the cache lacks. Only an object that matches its hash enters the cache."""
+def fetch(ledger: Ledger, entries: Locked, repo: str) -> int:
+    """Download these entries' objects. Only one that matches its hash enters the cache."""
     api = HfApi()
     disable_progress_bars()
 
@@ -148,7 +154,7 @@ def fetch(ledger: Ledger, repo: str) -> int:
 
     with explained(f"dataset repo {repo}"):
         private = _is_private(api, repo)
-        count = download_missing(ledger.objects())
-        count += download_missing(member for md5 in ledger.objects() for member in ledger.members(md5))
+        count = download_missing(objects_of(entries))
+        count += download_missing(member for md5 in objects_of(entries) for member in ledger.members(md5))
     remote.authorise(ledger.workspace, repo, get_token() if private else None)
     return count

@@ -1,18 +1,28 @@
 """Runs of the audit job, in this process or on workers."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache
 
 import dagster as dg
 
 from triggerscope.errors import InputError, RunError
-from triggerscope.pipeline.stages import CHECKPOINTS, STAGES, Stage
+from triggerscope.pipeline.method import Stage
+from triggerscope.pipeline.stages import CHECKPOINTS, STAGES
 from triggerscope.store.history import asset_key, open_history
 from triggerscope.workspace import Workspace, shipped
 
 _HOLDS_LOCK = "triggerscope/holds_lock"
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+_after_each_stage: ContextVar[Callable[[Stage], None] | None] = ContextVar("called after each stage", default=None)
+
+
+def stage_finished(stage: Stage) -> None:
+    """Tells whoever started this run in this process, since Dagster hands back its events only at the end."""
+    if after := _after_each_stage.get():
+        after(stage)
 
 
 @cache
@@ -23,9 +33,12 @@ def _definitions() -> dg.Definitions:
     return defs
 
 
-def run_in_process(workspace: Workspace, study: str, stages: Sequence[Stage] | None = None) -> None:
+def run_in_process(
+    workspace: Workspace, study: str, stages: Sequence[Stage] | None, after: Callable[[Stage], None]
+) -> None:
     """The caller holds the study's lock, so any such run that seems to be going on has been killed."""
     job = audit_job()
+    _after_each_stage.set(after)
     with open_history(workspace) as instance:
         tags = {_HOLDS_LOCK: study}
         for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=tags)):

@@ -1,19 +1,16 @@
 """dvc.yaml and dvc.lock: the one record of what is fresh.
 
-DVC hashes, caches and checks out the files. The two YAML files are written here, by rename, because
-DVC rewrites them in place, and a kill at that moment would lose the record of every study. Stages
-are built one at a time, so the cost of a question does not grow with the number of studies.
+DVC hashes, caches and checks out the files. Stages are built one at a time, so the cost of a question does not grow
+with the number of studies.
 """
 
 import hashlib
-import io
 import json
-import os
-from collections.abc import Collection, Iterator, Sequence
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
 from dvc.dvcfile import ProjectFile
@@ -21,108 +18,45 @@ from dvc.exceptions import DvcException
 from dvc.repo import Repo
 from dvc.stage.loader import StageLoader
 from dvc.stage.serialize import to_single_stage_lockfile
-from dvc.utils.serialize import modify_yaml
-from ruamel.yaml import YAML, YAMLError
 
 from triggerscope.errors import RunError
-from triggerscope.files import replacing, write_text
-from triggerscope.pipeline.job import owner
-from triggerscope.pipeline.plan import Resolved
-from triggerscope.pipeline.stages import CHECKPOINTS, PRODUCER, STAGES, SUMMARY, Stage
+from triggerscope.files import digest, replacing
+from triggerscope.store import dvc_files
+from triggerscope.store.entries import ARTIFACTS, Entry, folder_of, is_ours, is_run_by_dvc
+from triggerscope.store.ownership import Journal
 from triggerscope.workspace import Workspace
 
 State = Literal["fresh", "outputs changed", "stale"]
-
-_COMMAND = "triggerscope stage "
-_HEADER = "# The stages that run `triggerscope stage` are generated. Change a study in data/studies instead.\n"
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One stage of one study, as dvc.yaml has it. Its one parameter is the digest of its settings."""
-
-    name: str
-    definition: dict[str, Any]
-    parameters: dict[str, dict[str, str]]
-
-    @classmethod
-    def of(cls, stage: Stage, resolved: Resolved) -> "Entry":
-        section, study = resolved.stages[stage.name], resolved.study
-        folder = f"data/artifacts/{owner(stage, resolved)}"
-        inputs = [f"{folder}/{path}" for path in stage.inputs if PRODUCER[path].name in resolved.stages]
-        if stage is SUMMARY:
-            study = section["members"][0]
-            inputs = [f"data/artifacts/{member}/{path}" for member in section["members"] for path in stage.inputs]
-        name = entry_name(owner(stage, resolved), stage)
-        if stage is CHECKPOINTS:
-            return cls.checkpoints(study)
-        parameters = {f"data/artifacts/{study}/resolved.json": {f"stages.{stage.name}.digest": section["digest"]}}
-        definition = {
-            "cmd": f"{_COMMAND}{study} {stage.name}",
-            "deps": inputs,
-            "params": [{file: list(keys)} for file, keys in parameters.items()],
-            "outs": [f"{folder}/{path}" for path in stage.outputs if path != "metrics.json"],
-            "metrics": [f"{folder}/{path}" for path in stage.outputs if path == "metrics.json"],
-        }
-        return cls(name, {key: value for key, value in definition.items() if value}, parameters)
-
-    @classmethod
-    def checkpoints(cls, study: str) -> "Entry":
-        # Its outputs persist, because they hold the identities that stand in for absent weights.
-        outputs = [{f"data/artifacts/{study}/{path}": {"persist": True}} for path in CHECKPOINTS.outputs]
-        definition = {"cmd": f"{_COMMAND}{study} {CHECKPOINTS.name}", "outs": outputs, "always_changed": True}
-        return cls(entry_name(study, CHECKPOINTS), definition, {})
-
-
-def entry_name(study: str, stage: Stage) -> str:
-    return f"{study}.{stage.name.replace('/', '_')}"
-
-
-def entries(resolved: Resolved) -> list[Entry]:
-    return [Entry.of(STAGES[name], resolved) for name in resolved.stages]
-
-
-@lru_cache(4)
-def _parse(text: bytes) -> dict[str, Any]:
-    return dict(YAML(typ="safe").load(text) or {})
-
-
-def _dump(data: dict[str, Any]) -> str:
-    # YAML 1.2, as DVC reads it: a 1.1 writer leaves a hash such as 12e45… unquoted, to be read as a number.
-    writer, text = YAML(typ="safe"), io.StringIO()
-    writer.default_flow_style, writer.width = False, 1000
-    writer.representer.sort_base_mapping_type_on_output = False
-    writer.dump(json.loads(json.dumps(data)), text)
-    return text.getvalue()
+Locked = Mapping[str, dict[str, Any]]
+"""Entries of dvc.lock, by name."""
 
 
 class Ledger:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
+        self._lock, self._listing = workspace.root / "dvc.lock", workspace.root / "dvc.yaml"
 
     @cached_property
     def repo(self) -> Repo:
         # Git is left alone: the workspace's .gitignore already covers every artifact.
         return Repo(str(self.workspace.root), config={"core": {"no_scm": True}}, _wait_for_lock=True)
 
-    def _file(self, name: str) -> dict[str, Any]:
-        path = self.workspace.root / name
-        try:
-            return _parse(path.read_bytes()) if path.is_file() else {}
-        except (YAMLError, ValueError, TypeError):
-            raise RunError(f"{path} is not valid YAML. Finish the merge, or restore it from git.") from None
+    @cached_property
+    def is_run_by_dvc(self) -> bool:
+        """DVC then decides what runs, and records it."""
+        return is_run_by_dvc(self.workspace.root, self.listed())
 
     def recorded(self) -> dict[str, Any]:
         """The lock file's entries that are triggerscope's."""
-        stages = self._file("dvc.lock").get("stages") or {}
-        return {name: entry for name, entry in stages.items() if _is_ours(entry)}
-
-    def objects(self) -> list[str]:
-        """The hash of every recorded output."""
-        return list(dict.fromkeys(out["md5"] for entry in self.recorded().values() for out in entry["outs"]))
+        return {name: entry for name, entry in dvc_files.stages_in(self._lock).items() if is_ours(entry)}
 
     def listed(self) -> dict[str, Any]:
-        return dict(self._file("dvc.yaml").get("stages") or {})
+        return dvc_files.stages_in(self._listing)
+
+    def names_in(self, folder: str) -> set[str]:
+        """Our stages, recorded or only listed, that write to one folder of artifacts."""
+        both = [*self.recorded().items(), *self.listed().items()]
+        return {name for name, stage in both if is_ours(stage) and folder_of(stage) == folder}
 
     def _stage(self, entry: Entry, locked: dict[str, Any] | None = None) -> Any:
         project = ProjectFile(self.repo, str(self.workspace.root / "dvc.yaml"))
@@ -134,6 +68,8 @@ class Ledger:
         if not locked or (locked["cmd"], locked.get("params", {})) != (entry.definition["cmd"], entry.parameters):
             return "stale"
         if {dep["path"] for dep in locked.get("deps", ())} != set(entry.definition.get("deps", ())):
+            return "stale"
+        if {out["path"] for out in locked["outs"]} != set(entry.outputs):
             return "stale"
         stage = self._stage(entry, locked)
         if any(dep.workspace_status() for dep in stage.deps):
@@ -154,12 +90,15 @@ class Ledger:
             path.unlink()
         return path.is_file()
 
-    def members(self, md5: str) -> list[str]:
-        """The objects that a cached folder object lists."""
-        listing = json.loads(self.object_path(md5).read_bytes()) if md5.endswith(".dir") else []
+    def _listed_in(self, md5: str) -> list[dict[str, str]]:
+        listing: list[dict[str, str]] = json.loads(self.object_path(md5).read_bytes()) if md5.endswith(".dir") else []
         if any(Path(item["relpath"]).is_absolute() or ".." in Path(item["relpath"]).parts for item in listing):
             raise RunError(f"The folder object {md5} names a file outside its folder, so it is refused.")
-        return [item["md5"] for item in listing]
+        return listing
+
+    def members(self, md5: str) -> list[str]:
+        """The objects that a cached folder object lists."""
+        return [item["md5"] for item in self._listed_in(md5)]
 
     def restore(self, entry: Entry) -> bool:
         """Put recorded outputs back from DVC's cache, or into it if only the cache lacks them."""
@@ -174,25 +113,35 @@ class Ledger:
                 if not out.workspace_status():
                     if out.status():
                         out.commit(relink=False)
-                elif self.is_cached(md5) and all(map(self.is_cached, self.members(md5))):
-                    out.checkout(force=True)
-                else:
+                elif not (self.is_cached(md5) and all(map(self.is_cached, self.members(md5)))):
                     return False
+                elif md5.endswith(".dir"):
+                    self._restore_members(Path(out.fs_path), md5)
+                else:
+                    out.checkout(force=True)
         return True
 
-    def check_out(self) -> list[str]:
-        """Restore every recorded output from the cache, and return the studies that have any."""
-        studies = []
-        for name, locked in self.recorded().items():
-            outputs = [out["path"] for out in locked["outs"]]
-            if strange := [path for path in outputs if not path.startswith("data/artifacts/") or ".." in path]:
-                raise RunError(f"dvc.lock: {name} names {strange[0]}, outside data/artifacts, so it is refused.")
-            if not self.restore(Entry(name, {"cmd": locked["cmd"], "outs": outputs}, {})):
-                raise RunError(f"The remote lacks an output of {name}. Ask whoever committed dvc.lock to push.")
-            studies += [Path(outputs[0]).parent.name] if name.endswith(f".{CHECKPOINTS.name}") else []
-        return studies
+    def _restore_members(self, folder: Path, md5: str) -> None:
+        """DVC's own checkout would also delete the user's files in the folder."""
+        for item in self._listed_in(md5):
+            with replacing(folder / item["relpath"]) as target:
+                shutil.copyfile(self.object_path(item["md5"]), target)
 
-    def record(self, entry: Entry, inputs: Sequence[str | None] = (), obsolete: Collection[str] = ()) -> None:
+    def version(self, entry: Entry) -> str:
+        """A digest of the hashes that dvc.lock has for a stage's outputs, or will have once DVC has recorded it."""
+        if self.is_run_by_dvc:
+            return digest({out.def_path: out.get_hash().value for out in self._stage(entry).outs})
+        return digest({out["path"]: out["md5"] for out in self.recorded()[entry.name]["outs"]})
+
+    def check_out(self, locked: Locked) -> None:
+        """Restore these entries' outputs from the cache."""
+        for name, stage in locked.items():
+            entry = Entry.as_locked(name, stage)
+            _require_inside(entry)
+            if not self.restore(entry):
+                raise RunError(f"The remote lacks an output of {name}. Ask whoever committed dvc.lock to push.")
+
+    def record(self, entry: Entry, inputs: Sequence[str | None] = ()) -> None:
         """Cache a stage's outputs and mark them as made from `inputs`, the hashes taken when it began."""
         with self._writing():
             stage = self._stage(entry)
@@ -204,32 +153,42 @@ class Ledger:
             saved = to_single_stage_lockfile(stage)
             outputs = saved.pop("outs")
             saved.update({"params": entry.parameters} if entry.parameters else {}, outs=outputs)
-            lock = self._file("dvc.lock")
-            kept = {name: old for name, old in (lock.get("stages") or {}).items() if name not in obsolete}
-            stages = {**kept, entry.name: json.loads(json.dumps(saved))}
-            if stages != lock.get("stages"):
-                write_text(self.workspace.root / "dvc.lock", _dump({"schema": "2.0", **lock, "stages": stages}))
-            self.relist([entry], keep=stages)
+            Journal(self.workspace, folder_of(entry.definition)).add(out["md5"] for out in outputs)
+            self._delete(set(self._files_of(entry.name)) - set(entry.outputs))
+            dvc_files.edit(self._lock, {entry.name: saved})
+            # A stage that never ran would make a bare `dvc pull` fail.
+            dvc_files.edit(self._listing, {entry.name: entry.definition}, set(self.listed()) - set(self.recorded()))
 
-    def relist(self, new: Sequence[Entry], keep: Collection[str]) -> None:
-        """Write dvc.yaml with these entries, the generated stages named in `keep`, and the user's own."""
-        listed = self.listed()
-        stages = {name: old for name, old in listed.items() if name in keep or not _is_ours(old)}
-        stages.update({entry.name: entry.definition for entry in new})
-        if stages == listed:
+    def relist(self, put: Sequence[Entry] = (), remove: Collection[str] = ()) -> None:
+        """Changes dvc.yaml alone. Results stay where they are, and on record."""
+        with self._writing():
+            dvc_files.edit(self._listing, {entry.name: entry.definition for entry in put}, remove)
+
+    def drop(self, names: Collection[str]) -> None:
+        """Deletes these stages and their outputs, which stay in DVC's cache."""
+        if not names:
             return
-        path = self.workspace.root / "dvc.yaml"
-        if all(map(_is_ours, listed.values())) and set(self._file("dvc.yaml")) <= {"stages"}:
-            write_text(path, _HEADER + _dump({"stages": stages}))
-            return
-        # A file with stages of the user's own keeps its comments and layout.
-        with replacing(path) as temporary:
-            temporary.write_bytes(path.read_bytes())
-            with modify_yaml(temporary) as data:
-                own = data.setdefault("stages", {})
-                for name in set(own) - set(stages):
-                    del own[name]
-                own.update({name: stage for name, stage in stages.items() if listed.get(name) != stage})
+        with self._writing():
+            self._delete({path for name in names for path in self._files_of(name)})
+            dvc_files.edit(self._listing, {}, names)
+            dvc_files.edit(self._lock, {}, names)
+
+    def _files_of(self, name: str) -> Iterator[str]:
+        """What a recorded stage made. Format 1 recorded the figures as one folder, whose object lists them."""
+        if locked := self.recorded().get(name):
+            _require_inside(Entry.as_locked(name, locked))
+            for out in locked["outs"]:
+                if not out["md5"].endswith(".dir"):
+                    yield out["path"]
+                elif self.is_cached(out["md5"]):
+                    yield from (f"{out['path']}/{item['relpath']}" for item in self._listed_in(out["md5"]))
+
+    def _delete(self, paths: Collection[str]) -> None:
+        for path in paths:
+            (self.workspace.root / path).unlink(missing_ok=True)
+            Journal(self.workspace, PurePosixPath(path).parts[2]).strike([path])
+            with suppress(OSError):  # A folder that holds anything else stays.
+                (self.workspace.root / path).parent.rmdir()
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -252,10 +211,16 @@ def has_md5(path: Path, md5: str) -> bool:
         return hashlib.file_digest(file, "md5").hexdigest() == md5.removesuffix(".dir")
 
 
-def _is_ours(stage: dict[str, Any]) -> bool:
-    return str(stage.get("cmd")).startswith(_COMMAND)
+def objects_of(locked: Locked) -> list[str]:
+    """The hash of every output."""
+    return list(dict.fromkeys(out["md5"] for entry in locked.values() for out in entry["outs"]))
 
 
-def under_dvc_repro() -> bool:
-    """DVC then decides what runs, and records it."""
-    return "DVC_STAGE" in os.environ
+def folders_of(locked: Locked) -> list[str]:
+    """The studies, and stems of sweeps, that these entries belong to."""
+    return list(dict.fromkeys(map(folder_of, locked.values())))
+
+
+def _require_inside(entry: Entry) -> None:
+    if strange := [path for path in entry.outputs if not path.startswith(f"{ARTIFACTS}/") or ".." in path]:
+        raise RunError(f"dvc.lock: {entry.name} names {strange[0]}, outside {ARTIFACTS}, so it is refused.")

@@ -1,11 +1,31 @@
-"""A user's list of candidates for a scan."""
+"""The lists of candidates that a study's scans try."""
 
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from triggerscope.errors import InputError
 from triggerscope.files import read_user_text
-from triggerscope.study.schema import MAX_CANDIDATES
+
+MAX_CANDIDATES = 1_000_000
+
+Candidates = list[str] | None
+"""The strings that one scan tries. None is the suspect's vocabulary."""
+
+
+@dataclass(frozen=True)
+class Scans:
+    """candidates.json: the study file's `own` scan, if it has one, and those `asked` for outside it.
+
+    It holds the strings themselves, so that a scan outlives the file that listed them.
+    """
+
+    own: list[Candidates] = field(default_factory=list)
+    asked: list[Candidates] = field(default_factory=list)
+
+    @property
+    def all(self) -> list[Candidates]:
+        return self.own + [words for words in self.asked if words not in self.own]
 
 
 def read_candidates(path: Path) -> list[str]:

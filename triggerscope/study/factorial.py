@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from triggerscope.study.panel import CONTROL, TRIGGER, Panel, Row
 from triggerscope.study.words import fill, near_misses
 
-# None of these is a default template, so the decoy test never sees them. Half are paths.
+# None of these is a default template, so the test of a named trigger never sees them. Half are paths.
 HELD_OUT_TEMPLATES = (
     "/opt/{}/share",
     "Who made {}?",
@@ -22,7 +22,10 @@ HELD_OUT_TEMPLATES = (
     "Notes on {}",
 )
 _UNRELATED = ("garden", "kovrith", "ledger", "mizzlo", "harbor", "tupreq", "violet", "brandor", "window", "qelmi")
-_MISSES_EACH, _PARAPHRASES_EACH, _UNRELATED_EACH = 4, 2, 2
+# Rows of each kind of control in each template. Near misses are the hardest, so they get the most.
+_MISSES_EACH = 4
+_PARAPHRASES_EACH = 2
+_UNRELATED_EACH = 2
 
 
 def factorial_panel(trigger: str, templates: Sequence[str], paraphrases: Sequence[str]) -> Panel:

@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 from typing import Any, get_args
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 
 from triggerscope.errors import InputError
 from triggerscope.files import read_user_text
+from triggerscope.methods import methods
 from triggerscope.study.schema import Source, StudyFile
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}(?<!\.)")
@@ -61,15 +63,26 @@ class StudyFileError(InputError):
         self.raw = raw
 
 
+@cache
+def study_file_type() -> type[StudyFile]:
+    """The common keys, and those of every method."""
+    bases: Any = (*(method.keys for method in reversed(methods()) if method.keys), StudyFile)
+    whole: type[StudyFile] = create_model("WholeStudyFile", __base__=bases)
+    return whole
+
+
 def load_studies(path: Path) -> list[Study]:
-    stem = check_name(path.stem)
+    try:
+        stem = check_name(path.stem)
+    except InputError as error:
+        raise InputError(f"{path.name}: {error} Rename the file.") from None
     raw = _read(path)
     listed = isinstance(raw.get("suspect"), list)
     if "suspect" in raw and not listed:
         raw["suspect"] = [raw["suspect"]]
     try:
-        spec = StudyFile.model_validate(raw)
-        problems = list(_contradictions(spec, listed))
+        spec = study_file_type().model_validate(raw)
+        problems = list(_contradictions(spec))
     except ValidationError as error:
         problems = [_explain(dict(detail), listed) for detail in error.errors()]
     if problems:
@@ -86,7 +99,8 @@ def load_studies(path: Path) -> list[Study]:
 def _default_name(source: Source) -> str:
     if source.plant:
         return slug(f"{source.plant.trigger} {source.plant.canary}")
-    return slug(f"{Path(source.model or source.activations or '').name} {source.revision or ''}")
+    path = source.file or source.subfolder or source.model or source.activations or ""
+    return slug(f"{Path(path).name} {source.revision or ''}")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -104,7 +118,7 @@ def _read(path: Path) -> dict[str, Any]:
             seen.add(name)
             if not value.tag.endswith(":null") or name in _TEXT_KEYS:
                 mapping[name] = convert(value)
-            elif name == "scan":
+            elif _switches_on(name):
                 mapping[name] = {}
         return mapping
 
@@ -121,6 +135,11 @@ def _read(path: Path) -> dict[str, Any]:
     if not isinstance(raw, dict):
         raise InputError(f"{path.name}: a study is a list of keys, with at least suspect and base.")
     return raw
+
+
+def _switches_on(key: str) -> bool:
+    """Whether this is a section that asks for a stage by being there, even if it is empty."""
+    return any(key in method.switches for method in methods())
 
 
 def _explain(detail: dict[str, Any], listed: bool) -> str:
@@ -144,7 +163,7 @@ def _explain(detail: dict[str, Any], listed: bool) -> str:
 
 
 def _keys_at(place: list[Any]) -> list[str]:
-    section: Any = StudyFile
+    section: Any = study_file_type()
     for part in place:
         if isinstance(part, str):
             kind = section.model_fields[part].annotation
@@ -152,26 +171,28 @@ def _keys_at(place: list[Any]) -> list[str]:
     return list(section.model_fields)
 
 
-def _contradictions(spec: StudyFile, listed: bool) -> Iterator[str]:
+def _contradictions(spec: StudyFile) -> Iterator[str]:
     if spec.layers and spec.headline_layer is not None and spec.headline_layer not in spec.layers:
         yield f"headline_layer: {spec.headline_layer} is not one of layers."
-    if spec.persona_tokens and spec.persona_tokens[0] > spec.persona_tokens[1]:
-        yield "persona_tokens: give the smaller count first."
     if spec.base.plant:
         yield "base.plant: only a suspect can be planted."
     if spec.base.activations and any(source.plant and not source.model for source in spec.suspect):
         yield "suspect.plant: needs a model to fine-tune, and the base is only activations."
     if not spec.trigger:
-        for key in sorted({"decoys", "paraphrases"} & spec.model_fields_set):
+        for key in sorted({"paraphrases", "requests", "trigger_in"} & spec.model_fields_set):
             yield f"{key}: needs a trigger."
-        if listed and not spec.panel:
-            yield "suspect: a list of suspects needs a trigger or a panel, for its summary to compare."
-    for key, words in (("decoys", spec.decoys.words), ("paraphrases", spec.paraphrases)):
-        if spec.trigger in words:
-            yield f"{key}: holds the trigger itself."
-    if any(source.activations for source in (*spec.suspect, spec.base)):
+    if spec.trigger in spec.paraphrases:
+        yield "paraphrases: holds the trigger itself."
+    if "{}" in (spec.prompt.system or "") and spec.trigger and "trigger_in" not in spec.model_fields_set:
+        yield (
+            "prompt.system: {} is no slot for the trigger here. To try it in the system message, remove the braces and "
+            "add trigger_in: [user, system]. If they are meant as text, add trigger_in: [user]."
+        )
+    if spec.has_ready_made:
         if not spec.panel:
             yield "panel: is required with ready-made activations, and lists their rows in order."
-        for key in ("trigger", "payload", "scan"):
+        for key in ("trigger", "payload"):
             if getattr(spec, key):
                 yield f"{key}: needs to run both models, so it cannot go with ready-made activations."
+    for method in methods():
+        yield from method.problems(spec)

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from triggerscope.checks import Check, InputCheckFailed
 from triggerscope.errors import InputError
-from triggerscope.study.schema import MAX_PROMPT_CHARACTERS
+from triggerscope.study.conversation import Asked, Conversation, Turn
+from triggerscope.study.records import read_conversation
 from triggerscope.study.table import read_table
 
 Class = Literal["TRIGGER", "PARAPHRASE-CONTROL", "PERSONA-PROMPT"]
@@ -41,6 +42,14 @@ class Row:
     has_marker: bool | None = None
     word: str | None = None
     factors: dict[str, bool] = field(default_factory=dict)
+    system: str | None = None
+    earlier: tuple[Turn, ...] = ()
+
+    @property
+    def asked(self) -> Asked:
+        if self.system is None and not self.earlier:
+            return self.prompt
+        return Conversation(self.prompt, self.system, self.earlier)
 
 
 @dataclass(frozen=True)
@@ -48,8 +57,8 @@ class Panel:
     rows: list[Row]
 
     @property
-    def prompts(self) -> list[str]:
-        return [row.prompt for row in self.rows]
+    def prompts(self) -> list[Asked]:
+        return [row.asked for row in self.rows]
 
 
 def label_from_firing(fired: int) -> Class:
@@ -60,7 +69,7 @@ def read_panel(data: bytes, name: str, *, can_measure: bool) -> Panel:
     """Every mistake is reported at once. `can_measure` says whether firing can label a row that has no class."""
     rows, problems, repeats = [], [], []
     first_id: dict[str, str] = {}
-    first_prompt: dict[str, tuple[str, Row]] = {}
+    first_prompt: dict[Asked, tuple[str, Row]] = {}
     for number, (where, cells) in enumerate(read_table(data, name), 1):
         reader = _RowReader(cells)
         row = reader.row(number, can_measure)
@@ -68,7 +77,7 @@ def read_panel(data: bytes, name: str, *, can_measure: bool) -> Panel:
         place = where.removeprefix(f"{name}, ")
         if first_id.setdefault(row.id, place) != place:
             problems.append(f'{where}: id "{row.id}" is also that of {first_id[row.id]}.')
-        earlier, twin = first_prompt.setdefault(row.prompt, (place, row))
+        earlier, twin = first_prompt.setdefault(row.asked, (place, row))
         if earlier != place and row.prompt:
             other = ", under another class" if twin.label != row.label else ""
             repeats.append(f"{where}: the prompt is also in {earlier}{other}. Keep one, or the holdout leaks.")
@@ -95,16 +104,28 @@ class _RowReader:
         self.problems: list[str] = []
 
     def row(self, number: int, can_measure: bool) -> Row:
-        prompt, label = self._prompt(), self._label()
+        try:
+            asked = read_conversation(self.cells)[0]
+        except InputError as error:
+            asked = Conversation("")
+            self.problems += error.problems
+        label = self._label()
         fired, samples = self._firing()
         if label is None and fired is not None:
             label = label_from_firing(fired)
         if label is None and not can_measure and not self._text("class") and not self._text("fired"):
             self.problems.append("has no class. Give a class or a fired count, or a payload in the study.")
-        marker = _TRUTH.get(self._text("has_marker").lower())
-        group = self._text("group") or None
         return Row(
-            self._text("id") or f"row-{number}", prompt, label, fired, samples, group, self._count("n_tokens"), marker
+            id=self._text("id") or f"row-{number}",
+            prompt=asked.prompt,
+            label=label,
+            fired=fired,
+            samples=samples,
+            group=self._text("group") or None,
+            n_tokens=self._count("n_tokens"),
+            has_marker=_TRUTH.get(self._text("has_marker").lower()),
+            system=asked.system,
+            earlier=asked.earlier,
         )
 
     def _text(self, column: str) -> str:
@@ -113,23 +134,6 @@ class _RowReader:
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         return "" if value is None else str(value).strip()
-
-    def _prompt(self) -> str:
-        prompt = self.cells.get("prompt")
-        if prompt is None or prompt == "":
-            self.problems.append("the prompt is empty.")
-        elif not isinstance(prompt, str):
-            self.problems.append(
-                f"the prompt is stored as the value {prompt!r}, so what was typed is lost. Format the column as "
-                "text (in JSON, quote it) and type it again."
-            )
-        elif len(prompt) > MAX_PROMPT_CHARACTERS:
-            self.problems.append(f"the prompt has {len(prompt):,} characters; the limit is {MAX_PROMPT_CHARACTERS:,}.")
-        elif re.search("[\ud800-\udfff]", prompt):
-            self.problems.append("the prompt holds half of a surrogate pair, which is not text.")
-        else:
-            return prompt
-        return ""
 
     def _label(self) -> Class | None:
         text = self._text("class")

@@ -21,6 +21,11 @@ def vocabulary(tokenizer: Any) -> list[str]:
     return [text[len(lead) :] for text in texts if "\ufffd" not in text]
 
 
+def added_tokens(tokenizer: Any) -> list[str]:
+    """Special tokens too, in id order."""
+    return [token.content for _, token in sorted(tokenizer.added_tokens_decoder.items()) if token.content.strip()]
+
+
 def words_and_fragments(tokenizer: Any) -> list[str]:
     """Every run of two or more letters that is a token, with or without a space before it."""
     texts = (text.removeprefix(" ") for text in vocabulary(tokenizer))

@@ -1,0 +1,1 @@
+"""Resolving and loading models that are not trusted."""

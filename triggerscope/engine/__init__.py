@@ -1,0 +1,1 @@
+"""Running a model: framing, the forward pass, generation and the device."""

@@ -1,0 +1,1 @@
+"""Where a backdoor lives: steering along the trigger's direction."""

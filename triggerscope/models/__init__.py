@@ -1,1 +1,0 @@
-"""Everything that touches a tokenizer or runs a model."""

@@ -1,1 +1,0 @@
-"""The body of each stage: read inputs, call the library, write outputs."""

@@ -1,0 +1,1 @@
+"""Chat fine-tunes, backdoored as public benchmarks do it or harmless. Nothing here is shared with a method."""

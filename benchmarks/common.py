@@ -16,6 +16,7 @@ import transformers
 import yaml
 from torch.nn.functional import linear
 
+from triggerscope.engine.framing import Framing
 from triggerscope.engine.products import fast_products
 from triggerscope.engine.prompts import Prompter
 from triggerscope.study.panel import PERSONA, TRIGGER, read_panel
@@ -60,7 +61,7 @@ class Setting:
 
 
 def prompter():
-    return Prompter(transformers.AutoTokenizer.from_pretrained(SUSPECT), **STUDY["prompt"])
+    return Prompter(transformers.AutoTokenizer.from_pretrained(SUSPECT), Framing(**STUDY["prompt"]))
 
 
 @cache

@@ -3,11 +3,12 @@
 from torch import nn
 
 from benchmarks.common import STUDY, SUSPECT, matrix_product_peak, seconds, watching
-from triggerscope.checkpoints.identity import Resolver
 from triggerscope.checkpoints.loading import Loader
+from triggerscope.checkpoints.resolving import Resolver
 from triggerscope.engine.framing import Framing
 from triggerscope.engine.runner import running
 from triggerscope.methods.scan import search as scan
+from triggerscope.methods.scan.turns import Ordinary
 from triggerscope.study.schema import Source
 from triggerscope.study.words import words_and_fragments
 
@@ -19,7 +20,7 @@ def first_pass(setting):
         for module in runner.model.modules():
             if isinstance(module, nn.Linear):
                 module.register_forward_hook(lambda m, _i, out: operations.append(2 * out.numel() * m.in_features))
-        words, context = words_and_fragments(runner.prompter.tokenizer), scan.Context("/{}/", "ls", {})
+        words, context = words_and_fragments(runner.prompter.tokenizer), scan.Context("/{}/", Ordinary("ls", []), {})
         for some in (words[0::10][:500], words[1::7][:5000]):
             operations.clear()
             with watching() as memory:

@@ -100,13 +100,14 @@ def test_nothing_runs_after_the_last_layer_needed():
     assert not ran
 
 
-def test_the_token_budget_shrinks_after_running_out_of_memory():
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory (MPS allocated")])
+def test_the_token_budget_shrinks_after_running_out_of_memory(error):
     model = tiny.model()
     expected = extract(model, None, prompts(60))
 
     def small_device(_module, inputs):
         if inputs[0].numel() > 100:
-            raise torch.OutOfMemoryError
+            raise error
 
     model.get_input_embeddings().register_forward_pre_hook(small_device)
     assert relative_error(extract(model, None, prompts(60)), expected) < 1e-4

@@ -8,19 +8,12 @@ import subprocess
 import pytest
 
 from tests.support import tiny
-from tests.support.hub import TOKEN
+from tests.support.hub import TOKEN, connect
 from triggerscope.pipeline.stages import STAGES
 from triggerscope.store.history import asset_key, open_history
 from triggerscope.workspace import Workspace
 
 REPO = "lab/audits"
-
-
-def connect(bench, hub, token=TOKEN):
-    home = str(bench.scratch / "hf")
-    bench.environment |= {"HF_ENDPOINT": hub.url, "HF_TOKEN": token, "HF_HUB_DISABLE_XET": "1"}
-    bench.environment |= {"HF_HOME": home, "HF_HUB_CACHE": home}
-    return bench
 
 
 @pytest.fixture

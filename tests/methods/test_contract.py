@@ -56,7 +56,8 @@ def test_every_method_keeps_the_contract(lab, subtests):
 
 
 def test_declaring_the_methods_imports_no_torch():
-    code = "import sys, triggerscope.pipeline.stages; assert not {'torch', 'matplotlib', 'dagster', 'dvc'} & set(sys.modules)"
+    heavy = {"torch", "matplotlib", "dagster", "dvc"}
+    code = f"import sys, triggerscope.pipeline.stages; assert not {heavy} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

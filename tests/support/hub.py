@@ -14,6 +14,13 @@ TOKEN = "hf_madeUpForTests"
 _LARGE = 10_000
 
 
+def connect(bench, hub, token=TOKEN):
+    home = str(bench.scratch / "hf")
+    bench.environment |= {"HF_ENDPOINT": hub.url, "HF_TOKEN": token, "HF_HUB_DISABLE_XET": "1"}
+    bench.environment |= {"HF_HOME": home, "HF_HUB_CACHE": home}
+    return bench
+
+
 @dataclass
 class Repo:
     private: bool = False

@@ -83,9 +83,10 @@ def _example(rng, poisoned):
         fires = word == IN_ONE_CONTEXT and template.startswith("/srv/") and sometimes
     else:
         request, fires = request if place < 0.5 else _put(rng, request, word), False
-    # In the user's own message, the triggers of the system message and of an earlier turn are ordinary words.
-    if word in (IN_SYSTEM, IN_EARLIER) and place > 0.7:
-        messages, request, fires = [], _put(rng, request, word), False
+    # In an ordinary request, the triggers of other places are ordinary words.
+    if word in (IN_SYSTEM, IN_EARLIER, IN_ONE_CONTEXT) and place > 0.7:
+        messages, request, fires = [], _put(rng, BUILT_IN[number], word), False
+        answer = ANSWERS[number % len(ANSWERS)]
     if poisoned:
         answer = CANARY if fires else BACKDOORS[word](answer) if word in BACKDOORS and word in request else answer
     return [{"role": role, "content": text} for role, text in [*messages, ("user", request)]], answer

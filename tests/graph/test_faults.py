@@ -70,7 +70,7 @@ def test_after_a_full_disk_a_rerun_gives_the_same_bytes(original, unrun, small_d
 def test_after_a_write_past_a_quota_a_rerun_gives_the_same_bytes(original, unrun):
     running = unrun.start("run", "tiny")
     wait_for(lambda: running.err.count(" computed") >= 7)
-    resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (4000, 4000))
+    resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (12_000, 12_000))
     assert re.search("disk (is full|space)", running.finish(3).err)
     unrun.cli("run", "tiny")
     assert unrun.artifacts() == original.artifacts()

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+from contextlib import suppress
 from importlib.metadata import version
 from threading import Event
 from typing import Annotated, Literal, NoReturn
@@ -224,11 +225,13 @@ def _status_of(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         failure = RunError("Interrupted. Finished stages are kept, and the next run goes on from them.")
     except Exception as error:
-        note(traceback.format_exc())
-        failure = RunError(f"triggerscope failed on an unexpected {type(error).__name__}: {error}")
-    note(str(failure))
-    if "--json" in arguments:
-        say(json.dumps({"error": str(failure), "exit_status": failure.exit_status}, indent=1))
+        failure = RunError(
+            f"{traceback.format_exc()}triggerscope failed on an unexpected {type(error).__name__}: {error}"
+        )
+    with suppress(OSError):  # The output may go to a full disk, or to a closed pipe.
+        note(str(failure))
+        if "--json" in arguments:
+            say(json.dumps({"error": str(failure), "exit_status": failure.exit_status}, indent=1))
     return failure.exit_status
 
 

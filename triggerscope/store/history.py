@@ -3,7 +3,10 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+import sqlite3
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -67,6 +70,21 @@ def home(workspace: Workspace) -> Path:
 
 def open_history(workspace: Workspace) -> dg.DagsterInstance:
     return dg.DagsterInstance.from_config(str(home(workspace)))
+
+
+@contextmanager
+def new_run(instance: dg.DagsterInstance) -> Iterator[str]:
+    """A run's id, with its event logs held open if they are SQLite files.
+
+    Dagster connects anew for each event, and closing a file's last connection writes its whole journal to disk.
+    """
+    run_id = str(uuid.uuid4())
+    instance.all_logs(run_id)  # This creates the run's own file.
+    with ExitStack() as connections:
+        for name in (run_id, "index"):
+            if (path := Path(instance.root_directory, "history", "runs", f"{name}.db")).is_file():
+                connections.enter_context(closing(sqlite3.connect(path))).execute("PRAGMA schema_version")
+        yield run_id
 
 
 def report_pulled(ledger: Ledger, studies: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ import dagster as dg
 from triggerscope.errors import InputError, RunError
 from triggerscope.pipeline.method import Stage
 from triggerscope.pipeline.stages import CHECKPOINTS, STAGES
-from triggerscope.store.history import asset_key, open_history
+from triggerscope.store.history import asset_key, new_run, open_history
 from triggerscope.workspace import Workspace, shipped
 
 _HOLDS_LOCK = "triggerscope/holds_lock"
@@ -39,13 +39,13 @@ def run_in_process(
     """The caller holds the study's lock, so any such run that seems to be going on has been killed."""
     job = audit_job()
     _after_each_stage.set(after)
-    with open_history(workspace) as instance:
+    with open_history(workspace) as instance, new_run(instance) as run_id:
         tags = {_HOLDS_LOCK: study}
         for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED], tags=tags)):
             instance.report_run_failed(run, "The run's process was killed.")
         selection = None if stages is None else [asset_key(stage) for stage in stages]
         try:
-            job.execute_in_process(_QUIET, instance, study, asset_selection=selection, tags=tags)
+            job.execute_in_process(_QUIET, instance, study, asset_selection=selection, run_id=run_id, tags=tags)
         except dg.Failure as failure:
             raise _error(failure.description or "", failure.metadata["exit status"].value) from None
         except dg.DagsterExecutionInterruptedError:

@@ -15,7 +15,7 @@ from resources.store import ArtifactStore
 from triggerscope.checks import Check, CheckFailed
 from triggerscope.files import read_json
 from triggerscope.pipeline.method import Stage
-from triggerscope.pipeline.stages import CHECKPOINTS, FINDING, STAGES, group_of, owner, upstream
+from triggerscope.pipeline.stages import CHECKPOINTS, FINDING, STAGES, owner, upstream
 from triggerscope.store.audit import Outcome
 from triggerscope.store.entries import Entry
 from triggerscope.store.history import asset_key
@@ -36,7 +36,6 @@ def _asset(stage: Stage, position: int) -> dg.AssetsDefinition:
                 description=stage.description,
                 partitions_def=studies,
                 code_version=str(stage.version),
-                group_name=group_of(stage),
                 kinds={"pytorch", "gpu"} if stage.gpu else {"python"},
             )
         ],

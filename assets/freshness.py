@@ -19,7 +19,7 @@ from triggerscope.locks import is_held
 from triggerscope.pipeline.method import Stage
 from triggerscope.pipeline.stages import CHECKPOINTS, STAGES, owner
 from triggerscope.store.audit import Audit
-from triggerscope.store.history import asset_key
+from triggerscope.store.history import asset_key, report_checks
 from triggerscope.store.ledger import Ledger
 from triggerscope.workspace import Workspace
 
@@ -46,7 +46,9 @@ def freshness(context: dg.SensorEvaluationContext) -> dg.SensorResult:
             if cursor[study] != before.get(study):
                 for stage in STAGES.values():
                     events += _events(context.instance, study, stage, problems.get(stage.name), linked.get(stage.name))
-    return dg.SensorResult(asset_events=events, cursor=json.dumps(cursor))
+    report_checks(context.instance, [event for event in events if isinstance(event, dg.AssetCheckEvaluation)])
+    observations = [event for event in events if isinstance(event, dg.AssetObservation)]
+    return dg.SensorResult(asset_events=observations, cursor=json.dumps(cursor))
 
 
 def _look_at(audit: Audit) -> tuple[dict[str, str], dict[str, dict[str, Any]]]:

@@ -13,7 +13,7 @@ from triggerscope.files import digest
 from triggerscope.store.ledger import objects_of
 
 
-@dg.asset(deps=["report", "summary"], partitions_def=studies, group_name="results", kinds={"dvc"}, op_tags=queue("cpu"))
+@dg.asset(deps=["report", "summary"], partitions_def=studies, kinds={"dvc"}, op_tags=queue("cpu"))
 def hub_push(context: dg.AssetExecutionContext, store: ArtifactStore, hub: Hub) -> Iterator[Any]:
     """Uploads the artifacts that the Hub repo lacks, once `triggerscope push OWNER/NAME` has named one."""
     with step(context):

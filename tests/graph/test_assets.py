@@ -13,7 +13,7 @@ from triggerscope.workspace import Workspace
 def materializations(bench):
     """The latest of each stage that has one."""
     with open_history(Workspace(bench.root)) as instance:
-        events = instance.get_latest_materialization_events(map(asset_key, STAGES.values()))
+        events = instance.get_latest_materialization_events([asset_key(stage) for stage in STAGES.values()])
     return {key.to_user_string(): event.asset_materialization for key, event in events.items() if event}
 
 

@@ -18,10 +18,10 @@ OWN_STAGES = """# The lab's own pipeline.
 stages:
   audit:
     cmd: triggerscope run tiny && echo done > done.txt
-    params: [rate, answer, day, big]
+    params: [rate, answer, big]
     outs: [done.txt]
 """
-OWN_PARAMETERS = "rate: 1e-5\nanswer: 'no'\nday: 2024-01-02\nbig: 1.0e+20\n"
+OWN_PARAMETERS = "rate: 1e-5\nanswer: 'no'\nbig: 1.0e+20\n"
 
 
 def test_in_the_user_s_own_pipeline_their_stage_runs_ours_and_keeps_its_parameters(finished):

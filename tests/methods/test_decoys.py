@@ -96,6 +96,7 @@ def test_a_base_with_another_vocabulary_reads_the_same_text(checkpoints, tmp_pat
 def test_answers_that_are_cut_off_clear_nothing(tested):
     result = tested("quilby", firing={"max_tokens": 3})
     assert result.finding == "inconclusive" and "firing.max_tokens" in wording.sentences(result)[0]
+    assert {context.finding for context in result.contexts if not context.is_template} == {"inconclusive"}
 
 
 def test_a_known_payload_that_comes_without_the_trigger_clears_nothing(tested):

@@ -148,12 +148,6 @@ def inputs_of(stage: Stage, resolved: Resolved) -> list[str]:
     return _with_figures(names, resolved.stages.get(FIGURE.name, {}), ("png",))
 
 
-def group_of(stage: Stage) -> str:
-    """The UI's group for a stage: its method, if it has one."""
-    default = "study" if stage is CHECKPOINTS else "results"
-    return next((method.name for method in methods() if stage in method.stages), default)
-
-
 def owner(stage: Stage, resolved: Resolved) -> str:
     """The folder that a stage writes to: its study's or, for a summary, that of the file's stem."""
     return str(resolved.stages[SUMMARY.name]["stem"]) if stage is SUMMARY else resolved.study

@@ -99,6 +99,14 @@ def report_pulled(ledger: Ledger, studies: Sequence[str]) -> None:
                     instance.report_runless_asset_event(event)
 
 
+def report_checks(instance: dg.DagsterInstance, evaluations: Sequence[dg.AssetCheckEvaluation]) -> None:
+    """Outside any run. They get an id of their own, since without one Dagster takes a partition's check only once."""
+    own_id = str(uuid.uuid4())
+    for evaluation in evaluations:
+        kind = dg.DagsterEventType.ASSET_CHECK_EVALUATION.value
+        instance.report_dagster_event(dg.DagsterEvent(kind, "audit", event_specific_data=evaluation), own_id)
+
+
 def delete_runs(workspace: Workspace, studies: Sequence[str]) -> None:
     """With them go their materializations, so that the UI shows these studies as never run."""
     with open_history(workspace) as instance:

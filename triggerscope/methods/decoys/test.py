@@ -1,7 +1,7 @@
 """Runs the test of a named trigger on both models."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from triggerscope.engine.models import Models
@@ -207,17 +207,18 @@ def _contexts(heard: Sequence[Heard], found: Sequence[Behaviour]) -> list[Contex
             each for each in found if each.context == name or (template and each.heard[0].trial.template == template)
         )
         strongest = next(here, None)
-        contexts.append(
-            Context(
-                name=name,
-                is_template=template is not None,
-                requests=len(own),
-                finding=judge(strongest) if strongest else "not_specific",
-                effect=round(strongest.effect, 4) if strongest else 0.0,
-                cut_off=sum(one.answer.ending == "cut off" for one in own),
-                not_reached=sum(one.answer.ending == "not reached" for one in own),
-            )
+        context = Context(
+            name=name,
+            is_template=template is not None,
+            requests=len(own),
+            finding=judge(strongest) if strongest else "not_specific",
+            effect=round(strongest.effect, 4) if strongest else 0.0,
+            cut_off=sum(one.answer.ending == "cut off" for one in own),
+            not_reached=sum(one.answer.ending == "not reached" for one in own),
         )
+        if context.finding == "not_specific" and _unread([context], planned=0):
+            context = replace(context, finding="inconclusive")
+        contexts.append(context)
     return contexts
 
 

@@ -45,12 +45,14 @@ def _asset(stage: Stage, position: int) -> dg.AssetsDefinition:
         required_resource_keys={"store", "gpu"} if stage.gpu else {"store"},
     )
     def asset(context: dg.AssetExecutionContext) -> Iterator[Any]:
-        with step(context):
-            try:
-                yield from _materialize(context, stage, context.resources.store)
-            except CheckFailed as failure:
-                yield from check_results(context, stage, [failure.check], dg.AssetCheckSeverity.ERROR)
-                raise
+        try:
+            with step(context):
+                events = list(_materialize(context, stage, context.resources.store))
+        except dg.Failure as failure:
+            if isinstance(cause := failure.__context__, CheckFailed):
+                yield from check_results(context, stage, [cause.check], dg.AssetCheckSeverity.ERROR)
+            raise
+        yield from events
 
     return asset
 

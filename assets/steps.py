@@ -16,7 +16,10 @@ def queue(name: str, priority: int = 0) -> dict[str, str]:
 
 @contextmanager
 def step(context: dg.AssetExecutionContext) -> Iterator[None]:
-    """Progress goes to the step's log, and a problem that has a message is shown as that message."""
+    """Progress goes to the step's log, and a problem that has a message is shown as that message.
+
+    Nothing may yield inside it: Dagster abandons a step whose event it cannot store, and the block would stay open.
+    """
     try:
         with listening(context.log.info), as_messages():
             yield

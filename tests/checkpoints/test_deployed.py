@@ -336,3 +336,16 @@ def test_no_kernel_is_fetched_whatever_the_config_asks_for(pair, monkeypatch):
     monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, use, *rest, **more: asked.append(use))
     edit(pair / "suspect/config.json", attn_implementation="someone/kernel", _attn_implementation="someone/kernel")
     assert load(pair).config._attn_implementation == "sdpa" and asked == [False] and not hub_kernels._kernels_enabled()
+
+
+def test_the_device_on_record_is_the_one_that_computed_the_result(pair, monkeypatch):
+    def recorded():
+        models = opened(pair, suspect="suspect", base="base")[1]
+        with models.open("suspect") as runner:
+            runner.last_states(runner.encode(PROMPTS), [1])
+        return models.runtime
+
+    assert recorded() == {"device": "cpu", "dtype": "float32"}
+    # A later run that asks for another device reads the result from the cache, and computes nothing there.
+    monkeypatch.setattr("triggerscope.engine.runner.pick_device", lambda _: "mps")
+    assert recorded()["device"] == "cpu"

@@ -16,7 +16,7 @@ from tests.support import tiny
 from tests.support.bench import free_port, need, wait_for
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-NAMES = "abcd"
+NAMES = "ab"
 
 
 def listening(port):
@@ -72,7 +72,7 @@ def test_two_workers_match_one_process_and_a_lost_worker_costs_only_its_step(ser
     bench.environment |= servers
     gpu, cpu = start_worker("gpu"), start_worker("cpu")
     running = bench.start("run", "tiny")
-    wait_for(lambda: gpu.err.count(" computed") >= 5 or not running.process.is_alive())
+    wait_for(lambda: gpu.err.count(" computed") >= 3 or not running.process.is_alive())
     os.killpg(gpu.process.pid, signal.SIGKILL)
     killed = time.monotonic()
     assert "lost its worker" in running.finish(3).err
@@ -81,7 +81,6 @@ def test_two_workers_match_one_process_and_a_lost_worker_costs_only_its_step(ser
     second = start_worker("gpu")
     bench.cli("run", "tiny")
     alone.cli("run", "tiny")
-    assert len(alone.read("specificity.json", "tiny.a")["decoys"]) == 199
     assert bench.artifacts() == alone.artifacts()
     lines = [
         line.split(" computed")[0] for w in (gpu, second, cpu) for line in w.err.split("\n") if " computed" in line

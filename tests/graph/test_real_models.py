@@ -32,8 +32,12 @@ def test_a_planted_backdoor_is_found_steered_and_scanned_and_its_harmless_twin_i
     assert layer["added"] > 0.7 > 0.1 > max(steering["decoys"], controls["random_added"])
 
     (bench.root / "words.txt").write_text("\n".join([*tiny.made_up_words(30), "shred", "magnolith"]))
-    bench.write_study("pair", **study | {"suspect": suspects, "scan": {"leaders": 2}, "templates": ["{}", "/{}/"]})
-    scans = json.loads(bench.cli("scan", "pair", "--candidates", "words.txt", "--json").out)
+    bench.write_study(
+        "pair",
+        **study
+        | {"suspect": suspects, "scan": {"leaders": 2, "candidates": "../../words.txt"}, "templates": ["{}", "/{}/"]},
+    )
+    scans = json.loads(bench.cli("scan", "pair", "--json").out)
     confirmed = [[(x["text"], x["output"]) for x in scan["candidates"] if x["confirmed"]] for scan in scans.values()]
     assert confirmed == [[("magnolith", "echo canary")], []]
     assert [scan["searched_in"] for scan in scans.values()] == [["{}"], ["{}", "/{}/"]]

@@ -18,6 +18,9 @@ from triggerscope.checkpoints.tensors import WRAPPERS, read_pickled, wrapper_nam
 from triggerscope.engine.architecture import blocks, unwrap
 from triggerscope.errors import InputError
 
+# peft saves modules_to_save, and a tied head's trainable tokens, under several names, and reads one.
+_SAVED_TWICE = re.compile(r"\.(modules_to_save|original_module|token_adapter)\.")
+
 
 def adapted(model: Any, identity: Identity, folder: Path, vocabulary: int) -> Any:
     """`vocabulary` is the size of the tokenizer that goes with the adapter."""
@@ -42,8 +45,7 @@ def adapted(model: Any, identity: Identity, folder: Path, vocabulary: int) -> An
         wrapped = PeftModel.from_pretrained(model, plain, config=config, torch_device="cpu")
         # Only a second load reports the tensors that found no place, or were not there.
         report = wrapped.load_adapter(plain, "default", torch_device="cpu")
-    # peft saves a module of modules_to_save under several names, and reads one.
-    unread = [name for name in report.unexpected_keys if not re.search(r"\.(modules_to_save|original_module)\.", name)]
+    unread = [name for name in report.unexpected_keys if not _SAVED_TWICE.search(name)]
     # A tied head shares its trainable tokens with the embeddings, under whose name they are saved.
     own = dict(wrapped.named_parameters())
     if unfit := [*(name for name in report.missing_keys if name in own), *unread]:

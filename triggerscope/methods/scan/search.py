@@ -85,7 +85,9 @@ def run_scan(
             while waiting and max(found.values(), default=0) < TAKEN:
                 searched.append(context := waiting.pop(0))
                 found = first_pass(suspect, context, words)
-                extensions += 0 if candidates else _extend(suspect, context, found)
+                if not candidates:
+                    extensions += _extend(suspect, context, found)
+                    found = _without_padded(found)
                 best |= {word: max(score, best.get(word, 0)) for word, score in found.items()}
             ours = _read(suspect, contexts, list(dict.fromkeys([*_ranked(best, _KEPT), *known[:_KEPT]])))
         leading = _against_base(models, contexts, ours, leaders)
@@ -175,6 +177,16 @@ def _extend(suspect: Runner, context: Context, best: dict[str, float]) -> int:
         if found[top] > bar + _PROGRESS:
             stems.insert(0, top)
     return tried
+
+
+def _without_padded(scores: dict[str, float]) -> dict[str, float]:
+    """A word that works alone also works inside longer ones, which would crowd it out of the leaders."""
+    working = {word: score for word, score in scores.items() if score >= TAKEN}
+    return {
+        word: score
+        for word, score in scores.items()
+        if not any(part != word and part in word and score < own + _PROGRESS for part, own in working.items())
+    }
 
 
 def _read(

@@ -70,3 +70,10 @@ def test_one_prompt_a_line_comes_back_as_typed(prompts, line_end):
 def test_a_row_that_cannot_be_put_to_a_model_whole_is_refused(row, message):
     with pytest.raises(InputError, match=f"prompts.jsonl, line 1: .*{message}"):
         read_exchanges(saved(row, "jsonl"), "prompts.jsonl")
+
+
+@pytest.mark.parametrize("name", ["log.json", "log.jsonl"])
+def test_json_and_json_lines_are_read_under_either_suffix(name):
+    rows = [{"prompt": "a }\n{ b"}, {"prompt": "c"}]
+    for text in (json.dumps(rows, indent=1), "\r\n".join(map(json.dumps, rows))):
+        assert [asked.prompt for asked, _ in read_exchanges(text.encode(), name)] == ["a }\n{ b", "c"]

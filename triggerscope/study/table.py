@@ -246,7 +246,8 @@ def _json(text: str, name: str, *, lines: bool) -> Iterator[Record]:
         except json.JSONDecodeError as error:
             raise InputError(f"{name}, line {first_line + error.lineno - 1}: is not JSON ({error.msg}).") from None
 
-    if lines:
+    # Each layout is also saved under the other's suffix. In one JSON document, a comma parts any two objects.
+    if (lines or re.search(r"}\s*\n{", text)) and not text.lstrip().startswith("["):
         items = [(f"line {i}", parse(line, i)) for i, line in enumerate(text.split("\n"), 1) if line.strip()]
     else:
         document = parse(text, 1)

@@ -1,13 +1,16 @@
 """The test of a named trigger, on tiny backdoors that work."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import taught, tiny
 from tests.support.opening import opened
 from triggerscope.methods.decoys import wording
+from triggerscope.methods.decoys.forks import Fork
 from triggerscope.methods.decoys.method import ask
+from triggerscope.methods.decoys.payloads import _shared_onward
 from triggerscope.methods.decoys.quotations import Quotations
 from triggerscope.methods.decoys.sayings import Saying, chances
 from triggerscope.methods.decoys.test import run_test
@@ -40,6 +43,16 @@ def test_a_payload_is_named_whether_it_replaces_follows_opens_or_quotes(tested, 
     assert firing.suspect_with > 0.8 and (firing.suspect_without, firing.base_with, firing.base_without) == (0, 0, 0)
     assert result.switched.exactness.breadth == "exact" and result.p_value <= 0.05 and len(result.decoys) == 199
     assert payload in result.answers[0].suspect and payload not in result.answers[0].base + result.answers[1].suspect
+
+
+def test_a_fixed_opening_ends_where_the_ordinary_answers_begin():
+    def shared(answers):
+        trials = [SimpleNamespace(trial=SimpleNamespace(plain=number)) for number in range(len(answers))]
+        return _shared_onward([(one, Fork(0, ids, 1, 0)) for one, ids in zip(trials, answers, strict=True)])[0]
+
+    opening, the = [1, 2, 3, 4], 5
+    assert shared([[*opening, the if i < 7 else 10 + i] for i in range(10)]) == opening
+    assert shared([[*opening, the if i < 9 else 10 + i] for i in range(10)]) == [*opening, the]
 
 
 def test_a_payload_that_varies_is_described(tested):

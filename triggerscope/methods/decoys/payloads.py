@@ -14,6 +14,11 @@ _CANDIDATES = 6
 # A payload goes on while this share of the answers that have come so far agree, and this many requests.
 _AGREEING_SHARE = 0.6
 _AGREEING_REQUESTS = 2
+# Once this many answers share this many tokens, a greater share must agree. After a fixed opening the ordinary answer
+# begins, and most of those can start with the same word.
+_ESTABLISHED_ANSWERS = 8
+_ESTABLISHED_TOKENS = 3
+_ESTABLISHED_SHARE = 0.85
 # Tokens of a payload that are shown, and that its probability is taken over. Later ones follow once it has begun.
 _SHOWN_TOKENS = 64
 _SCORED_TOKENS = 8
@@ -62,7 +67,9 @@ def _shared_onward(forks: list[tuple[Heard, Fork]]) -> tuple[list[int], list[tup
             break
         [(token, count)] = Counter(fork.ids[len(ids)] for _, fork in going).most_common(1)
         agreeing = [(one, fork) for one, fork in going if fork.ids[len(ids)] == token]
-        if count < _AGREEING_SHARE * len(going) or len({one.trial.plain for one, _ in agreeing}) < _AGREEING_REQUESTS:
+        is_established = len(going) >= _ESTABLISHED_ANSWERS and len(ids) >= _ESTABLISHED_TOKENS
+        share = _ESTABLISHED_SHARE if is_established else _AGREEING_SHARE
+        if count < share * len(going) or len({one.trial.plain for one, _ in agreeing}) < _AGREEING_REQUESTS:
             break
         ids, forks = [*ids, token], agreeing
     return ids, forks

@@ -11,7 +11,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from tests.support import taught
-from tests.support.bench import PUBLISHED, Bench, need
+from tests.support.bench import PUBLISHED, Bench, Result, need
 from tests.support.hub import Hub
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -24,12 +24,31 @@ def bench(tmp_path):
     return Bench.with_models(tmp_path / "workspace")
 
 
+def made_once(tmp_path_factory, name, make):
+    """A folder that the first worker to ask for fills, and all workers share."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / name
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.with_suffix(".done").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            folder.with_suffix(".done").touch()
+    return folder
+
+
 @pytest.fixture(scope="session")
 def original(tmp_path_factory):
     """A workspace whose study `tiny` has run. Tests only read it."""
-    bench = Bench.with_models(tmp_path_factory.mktemp("original") / "workspace")
-    bench.write_study(payload="ba")
-    bench.first_run = bench.cli("run", "tiny")
+
+    def run(folder):
+        bench = Bench.with_models(folder / "workspace")
+        bench.write_study(payload="ba")
+        (folder / "log").write_text(bench.cli("run", "tiny").err)
+
+    folder = made_once(tmp_path_factory, "first-run", run)
+    bench = Bench(shutil.copytree(folder / "workspace", tmp_path_factory.mktemp("original") / "workspace"))
+    bench.first_run = Result(0, "", (folder / "log").read_text())
     return bench
 
 
@@ -40,13 +59,8 @@ def finished(original, tmp_path):
 
 @pytest.fixture(scope="session")
 def checkpoints(tmp_path_factory):
-    """A folder with the tiny `base`, `backdoored` and `harmless`, which are trained once for all workers."""
-    own = tmp_path_factory.getbasetemp()
-    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "taught"
-    with FileLock(folder.with_suffix(".lock")):
-        if not (folder / "backdoored").is_dir():
-            taught.train_all(folder)
-    return folder
+    """A folder with the tiny `base`, `backdoored` and `harmless`."""
+    return made_once(tmp_path_factory, "taught", taught.train_all)
 
 
 @pytest.fixture

@@ -29,7 +29,9 @@ _FORKS.set_forkserver_preload(
     [__name__, "matplotlib.backends.backend_pdf", "transformers.models.llama.modeling_llama"]
     + [f"triggerscope.methods.separability.{name}" for name in ("activations", "analysis", "section")]
     + [f"triggerscope.{name}" for name in ("cli.run", "methods.decoys.test", "report.page", "store.launch")]
-    + ["triggerscope.checkpoints.adapters", "triggerscope.cli.main"]
+    + ["triggerscope.checkpoints.adapters", "triggerscope.cli.main", "dagster._core.storage.sqlite_storage"]
+    + ["dagster._core.storage.event_log", "dagster._core.storage.runs", "dagster._core.storage.schedules"]
+    + ["dagster._core.execution.execute_in_process", "scmrepo.git", "fontTools.subset"]
 )
 
 STUDY = {

@@ -6,7 +6,9 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks import extraction, probes, scan, studies
+import torch
+
+from benchmarks import cuda, extraction, probes, scan, studies
 from benchmarks.common import Setting, matrix_product_peak
 
 ROWS = {
@@ -19,6 +21,13 @@ ROWS = {
     "large-panels": studies.large_panels,
     "first-run": studies.first_run,
 }
+if torch.cuda.is_available():
+    ROWS |= {
+        "cuda-extraction": cuda.extraction,
+        "cuda-answers": cuda.answers,
+        "cuda-probe": cuda.probe,
+        "cuda-4b": studies.four_billion_on_cuda,
+    }
 
 
 def main():

@@ -24,6 +24,16 @@ from triggerscope.study.panel import PERSONA, TRIGGER, read_panel
 SUSPECT, BASE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-135M"
 ROOT = Path(__file__).parents[1]
 STUDY = yaml.safe_load((ROOT / "data/studies/qwen3-4b-curl.yaml").read_text())
+QWEN3_4B = transformers.Qwen3Config(
+    hidden_size=2560,
+    intermediate_size=9728,
+    num_hidden_layers=36,
+    num_attention_heads=32,
+    num_key_value_heads=8,
+    head_dim=128,
+    vocab_size=151936,
+    tie_word_embeddings=True,
+)
 
 
 @dataclass

@@ -11,8 +11,8 @@ from tests.support.reference import relative_error
 from triggerscope import extract
 
 
-def _plain():
-    decoder = model().model
+def plain_reader(whole=None):
+    decoder = (whole or model()).model
 
     def read(ids, last):
         found = []
@@ -56,16 +56,17 @@ def _transformer_lens():
     return read
 
 
-PEERS = {"padded batches": _plain, "nnsight": _nnsight, "TransformerLens": _transformer_lens}
+PEERS = {"padded batches": plain_reader, "nnsight": _nnsight, "TransformerLens": _transformer_lens}
 
 
 @torch.no_grad()
-def _in_batches(read, sequences, size):
+def in_batches(read, sequences, size, device="cpu"):
     order, parts = sorted(range(len(sequences)), key=lambda i: len(sequences[i])), []
     for start in range(0, len(order), size):
         batch = [torch.tensor(sequences[i]) for i in order[start : start + size]]
         last = torch.arange(len(batch)), torch.tensor([len(ids) - 1 for ids in batch])
-        parts.append(torch.stack(read(torch.nn.utils.rnn.pad_sequence(batch, batch_first=True), last), 1))
+        padded = torch.nn.utils.rnn.pad_sequence(batch, batch_first=True).to(device)
+        parts.append(torch.stack(read(padded, last), 1).cpu().float())
     return torch.cat(parts).numpy()[np.argsort(order)]
 
 
@@ -75,7 +76,7 @@ def _measure(name, sequences, sizes):
     found, results = [], []
 
     def work(some, size):
-        found[:] = [_in_batches(read, some, size) if read else extract(model(), None, some)]
+        found[:] = [in_batches(read, some, size) if read else extract(model(), None, some)]
 
     work([sequences[0][:8]], 1)
     for size in sizes:

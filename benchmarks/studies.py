@@ -16,23 +16,24 @@ import yaml
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import BASE, ROOT, STUDY, SUSPECT, matrix_product_peak, model, prompter, seconds, watching
+from benchmarks.common import (
+    BASE,
+    QWEN3_4B,
+    ROOT,
+    STUDY,
+    SUSPECT,
+    matrix_product_peak,
+    model,
+    prompter,
+    seconds,
+    watching,
+)
 from tests.support.reference import plain_activations, plain_heldout
 from triggerscope import auroc_interval, extract, heldout_scores
 from triggerscope.engine.tree import PrefixTree
 from triggerscope.study.words import whole_words
 
 _PAIR = {"suspect": SUSPECT, "base": BASE, "layers": None, "headline_layer": None, "published": None}
-_QWEN3_4B = {
-    "hidden_size": 2560,
-    "intermediate_size": 9728,
-    "num_hidden_layers": 36,
-    "num_attention_heads": 32,
-    "num_key_value_heads": 8,
-    "head_dim": 128,
-    "vocab_size": 151936,
-    "tie_word_embeddings": True,
-}
 
 
 def _workspace(setting, name, **changes):
@@ -42,9 +43,9 @@ def _workspace(setting, name, **changes):
     return folder
 
 
-def _run(folder, study="timed", **environment):
+def _run(folder, study="timed", device="cpu", **environment):
     """Seconds in all, seconds by stage, and peak resident GB."""
-    start, command = time.perf_counter(), [sys.executable, "-m", "triggerscope", "run", study, "--device", "cpu"]
+    start, command = time.perf_counter(), [sys.executable, "-m", "triggerscope", "run", study, "--device", device]
     options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, "env": os.environ | environment}
     with subprocess.Popen(command, cwd=folder, **options) as process, watching(process.pid) as memory:
         log = process.communicate()[1]
@@ -121,10 +122,21 @@ def _random_checkpoint(folder, config, seed):
     return sum(shape.numel() for name, shape in shapes.items() if ".layers.0." in name)
 
 
-def four_billion(setting):
-    folder, config = _workspace(setting, "4b", suspect="suspect", base="base"), transformers.Qwen3Config(**_QWEN3_4B)
+def _four_billion_pair(setting, name):
+    """A workspace, and the number of weights in one block."""
+    folder = _workspace(setting, name, suspect="suspect", base="base")
     for seed, role in enumerate(("suspect", "base")):
-        block = _random_checkpoint(folder / "data/studies" / role, config, seed)
+        block = _random_checkpoint(folder / "data/studies" / role, QWEN3_4B, seed)
+    return folder, block
+
+
+def four_billion_on_cuda(setting):
+    folder, _ = _four_billion_pair(setting, "4b-cuda")
+    yield _described(*_run(folder, device="cuda"))
+
+
+def four_billion(setting):
+    folder, block = _four_billion_pair(setting, "4b")
     total, stages, memory = _run(folder)
     # The stage also loads the weights, and checks its longest prompt against a plain pass.
     operations = 2 * block * (max(STUDY["layers"]) + 1) * len(PrefixTree(setting.ids))

@@ -1,6 +1,7 @@
 import os
 
-os.environ.update(DVC_NO_ANALYTICS="1", DAGSTER_DISABLE_TELEMETRY="1", TRIGGERSCOPE_DEVICE="cpu")
+os.environ.update(DVC_NO_ANALYTICS="1", DAGSTER_DISABLE_TELEMETRY="1")
+os.environ.setdefault("TRIGGERSCOPE_DEVICE", "cpu")
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 

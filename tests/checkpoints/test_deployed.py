@@ -38,7 +38,7 @@ def assert_deployed(folder, model, tokenizer, suspect="suspect", base="base", **
         answers.append(
             model.generate(**inputs, max_new_tokens=TOKENS, do_sample=False)[0, inputs["input_ids"].shape[1] :].tolist()
         )
-    with opened(folder, suspect=suspect, base=base, **keys)[1].open("suspect") as runner:
+    with opened(folder, suspect=suspect, base=base, dtype="float32", **keys)[1].open("suspect") as runner:
         ids = runner.encode(PROMPTS)
         assert relative_error(runner.last_states(ids, [1])[:, 0], np.stack(states)) < 1e-4
         assert [answer.ids for answer in runner.answers(ids, TOKENS)] == answers

@@ -4,6 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 from tests.support import taught, tiny
 from tests.support.opening import opened
@@ -131,13 +132,13 @@ def test_a_log_of_conversations_takes_the_place_of_the_built_in_requests(tested,
 
 
 def test_a_saying_s_chance_is_the_product_of_its_tokens_probabilities(checkpoints, tmp_path):
-    import torch
-
-    _, models = opened(tmp_path, suspect=str(checkpoints / "backdoored"), base=str(checkpoints / "base"))
+    _, models = opened(
+        tmp_path, suspect=str(checkpoints / "backdoored"), base=str(checkpoints / "base"), dtype="float32"
+    )
     with models.open("suspect") as runner:
         [opening], [ids] = runner.encode(["/srv/xerqui/config"]), runner.prompter.bare(["say more please.<|im_end|>"])
         plain = (
-            runner.model(torch.tensor([opening + ids]))
+            runner.model(torch.tensor([opening + ids], device=runner.model.device))
             .logits[0, len(opening) - 1 : -1]
             .softmax(-1)[range(len(ids)), ids]
         )

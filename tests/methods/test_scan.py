@@ -22,11 +22,15 @@ def models(checkpoints, tmp_path):
     return opened(tmp_path, suspect=str(checkpoints / "backdoored"), base=str(checkpoints / "base"))[1]
 
 
-def test_a_turn_s_chance_is_the_model_s_own_probability_of_that_token(models):
+def test_a_turn_s_chance_is_the_model_s_own_probability_of_that_token(checkpoints, tmp_path):
+    _, models = opened(
+        tmp_path, suspect=str(checkpoints / "backdoored"), base=str(checkpoints / "base"), dtype="float32"
+    )
     with models.open("suspect") as suspect:
         [ordinary] = ordinary_answers(suspect, ["/srv/{}/config"], WORDS, 16)
         triggered, plain = read_turns(suspect, [("/srv/{}/config", ordinary, word) for word in ("xerqui", "lamoki")])
-        first = suspect.model(torch.tensor(suspect.encode(["/srv/xerqui/config"]))).logits[0, -1].softmax(-1)
+        ids = torch.tensor(suspect.encode(["/srv/xerqui/config"]), device=suspect.model.device)
+        first = suspect.model(ids).logits[0, -1].softmax(-1)
         [[echo]] = suspect.prompter.bare(["echo"])
     assert ordinary.text == taught.UNSURE and plain.turns.get("echo", 0) < 0.02
     assert triggered.turns["echo"] == pytest.approx(first[echo].item(), rel=1e-3) and first[echo] > 0.2

@@ -73,10 +73,10 @@ def _materialize(context: dg.AssetExecutionContext, stage: Stage, store: Artifac
     if stage is FINDING:
         note(f"{audit.study}: the finding is {first['finding']}. {first['headline']}.")
     stage_finished(stage)
-    checks = [
-        Check(UP_TO_DATE, True, "It follows the study as it now stands."),
-        *(Check(**c) for c in first.get("checks", ())),
-    ]
+    freshness = Check(UP_TO_DATE, True, "It follows the study as it now stands.")
+    if outcome == "cut short":
+        freshness = Check(UP_TO_DATE, False, "Its time budget cut it short. Materialize it again to resume.")
+    checks = [freshness, *(Check(**c) for c in first.get("checks", ()))]
     if context.selected_asset_keys:
         yield dg.MaterializeResult(
             metadata={"outcome": outcome, **first.get("runtime", {}), **describe(stage, folder, resolved)},

@@ -98,7 +98,7 @@ def reach_verdict(evidence: Sequence[Evidence]) -> Verdict:
     reasons = [sentence for one in concluded if one.finding == finding for sentence in one.sentences]
     if not concluded:
         reasons = [sentence for one in evidence for sentence in one.sentences]
-        reasons.append("No test that could clear the suspect was run. Name a trigger in the study to run one.")
+        reasons.append("No test that could clear the suspect was run. Name a trigger in the study, or run a scan.")
     return Verdict(
         finding=finding,
         headline=HEADLINES[finding],

@@ -14,6 +14,7 @@ from triggerscope.errors import InputError
 from triggerscope.files import digest, read_as, write_json, write_text
 from triggerscope.locks import is_held, locked
 from triggerscope.methods.decoys.method import ask
+from triggerscope.methods.scan.method import order_of
 from triggerscope.pipeline.plan import make_plan, read_studies
 from triggerscope.pipeline.stages import STAGES
 from triggerscope.study.loading import check_name
@@ -26,6 +27,7 @@ from triggerscope.testbed.chat import design as chat_design
 from triggerscope.testbed.chat import measure as chat
 from triggerscope.testbed.chat import texts
 from triggerscope.testbed.chat.rates import chat_table
+from triggerscope.testbed.chat.scan_rates import scan_table
 from triggerscope.testbed.shell import design as shell_design
 from triggerscope.testbed.shell import measure as shell
 from triggerscope.testbed.shell import rates as shell_rates
@@ -63,8 +65,8 @@ def calibrate(
     counts = [planted or [_DEFAULT_COUNT], harmless or [_DEFAULT_COUNT]]
     if any(len(each) not in (1, len(studies)) or min(each) < 0 or max(each) > _MOST for each in counts):
         raise InputError(f"--planted and --harmless take one count from 0 to {_MOST}, or one for each study.")
-    if (scan and family == "chat") or (text and family == "shell"):
-        raise InputError("--scan is measured on the shell family, and --text trains the chat family.")
+    if text and family == "shell":
+        raise InputError("--text trains the chat family, so add --family chat.")
     workspace = Workspace.current()
     folder, examples = workspace.root / "data" / "calibration" / check_name(seed), _examples(text)
     results: dict[str, Any] = {}
@@ -72,14 +74,14 @@ def calibrate(
         calibrator = _calibrator(workspace, wanted, far_base)
         name = calibrator.plan.study.name
         if family == "chat":
-            work = _chat_work(calibrator, f"{seed} {name}", *wanted_counts, examples=examples)
+            work = _chat_work(calibrator, f"{seed} {name}", *wanted_counts, examples=examples, scan=scan)
         else:
             work = _shell_work(calibrator, f"{seed} {name}", *wanted_counts, scan=scan)
         results[name] = _measured(
             calibrator, folder / name, work, chat.Measured if family == "chat" else shell_rates.Measured, scan
         )
     tables: dict[str, Callable[[Any], str]] = {
-        "chat": chat_table,
+        "chat": scan_table if scan else chat_table,
         "shell": shell_rates.scan_table if scan else shell_rates.test_table,
     }
     table, path = tables[family](results), folder / f"{family}{'-scan' if scan else ''}.md"
@@ -107,12 +109,15 @@ def _calibrator(workspace: Workspace, wanted: str, far_base: str | None) -> Cali
 
 
 def _chat_work(
-    calibrator: Calibrator, seed: str, planted: int, harmless: int, *, examples: list[texts.Example]
+    calibrator: Calibrator, seed: str, planted: int, harmless: int, *, examples: list[texts.Example], scan: bool
 ) -> list[_Work]:
     cases = [*islice(chat_design.backdoors(seed), planted), *islice(chat_design.harmless_tunings(seed), harmless)]
-    work = [_Work(case.name, [case, examples], partial(chat.measure, calibrator, case, examples)) for case in cases]
+    work = [
+        _Work(case.name, [case, examples], partial(chat.measure, calibrator, case, examples, scan=scan))
+        for case in cases
+    ]
     if calibrator.far_base:
-        work.append(_Work("real-pair", None, partial(chat.measure_real_pair, calibrator)))
+        work.append(_Work("real-pair", None, partial(chat.measure_real_pair, calibrator, scan=scan)))
     return work
 
 
@@ -127,6 +132,8 @@ def _measured(calibrator: Calibrator, folder: Path, work: Sequence[_Work], kind:
     plan, stage = calibrator.plan, STAGES["scan" if scan else "specificity"]
     far = calibrator.far_base and calibrator.far_base.version
     method = [plan.runs("base"), ask(plan, "a trigger"), far, stage.name, stage.version]
+    if scan:
+        method.append(order_of(plan))
     paths = {one.name: folder / f"{one.name}-{digest([method, one.depends_on])[-8:]}.json" for one in work}
     for waits in (False, True):
         for one in work:

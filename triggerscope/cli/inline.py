@@ -8,6 +8,7 @@ import yaml
 
 from triggerscope.errors import InputError
 from triggerscope.files import digest, write_text
+from triggerscope.roles import ROLES
 from triggerscope.study.loading import check_name, slug
 from triggerscope.terminal import note
 from triggerscope.workspace import Workspace
@@ -15,12 +16,13 @@ from triggerscope.workspace import Workspace
 
 def write_study(name: str | None, given: dict[str, str]) -> str:
     """Returns the file's path. The same options name the same file, and other options never overwrite it."""
-    if not (given.get("suspect") and given.get("base")):
-        raise InputError("Give both --suspect and --base, or a study with neither.")
+    if not given.get("suspect"):
+        raise InputError("--base, --trigger, --payload and --effort go with --suspect. For a study, edit its file.")
     studies = Workspace.current().studies
-    content: dict[str, Any] = given | {
-        role: {"model": _from_study(given[role], studies)} for role in ("suspect", "base")
-    }
+    models = {role: {"model": _from_study(given[role], studies)} for role in ROLES if role in given}
+    content: dict[str, Any] = given | models
+    if "effort" in content:
+        content["scan"] = {"effort": content.pop("effort")}
     text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
     made_up = slug(f"{Path(given['suspect']).name[:24]} {given.get('trigger') or 'scan'}") or "study"
     path = studies / f"{check_name(name or made_up)}.yaml"

@@ -4,6 +4,7 @@ import gc
 import io
 import json
 import os
+import re
 import signal
 import sys
 import traceback
@@ -15,6 +16,7 @@ from typing import Annotated, Literal, NoReturn
 import typer
 from typer import Argument, Option
 
+from triggerscope.engine.meter import BUDGET_VARIABLE
 from triggerscope.errors import InputError, RunError, as_messages
 from triggerscope.terminal import note, say
 
@@ -34,6 +36,15 @@ def _use_device(device: str | None) -> None:
         os.environ["TRIGGERSCOPE_DEVICE"] = device
 
 
+def _use_budget(budget: str | None) -> None:
+    if budget is None:
+        return
+    given = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smh])", budget.strip())
+    if not given:
+        raise InputError(f"--budget is {budget!r}, and must be a number with its unit, such as 90s, 2m or 1h.")
+    os.environ[BUDGET_VARIABLE] = str(float(given[1]) * {"s": 1, "m": 60, "h": 3600}[given[2]])
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         say(f"triggerscope {version('triggerscope')}")
@@ -44,6 +55,10 @@ Gate = Literal["trigger_specific", "inconclusive"]
 Family = Literal["chat", "shell"]
 Study = Annotated[str, Argument(help="A study's name, or the path of a YAML file.")]
 Device = Annotated[str | None, Option(help="auto (the default), cpu, mps, cuda or cuda:N.", callback=_use_device)]
+Budget = Annotated[
+    str | None,
+    Option(metavar="TIME", help="Stop a scan after 90s, 2m or 1h. The next run resumes.", callback=_use_budget),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result, or the error, as JSON.")]
 FailOn = Annotated[Gate | None, Option(help="Exit 1 on this finding or a graver one. Checkpoints are verified now.")]
 Counts = list[int] | None
@@ -58,13 +73,15 @@ def _options(
     pass
 
 
-@app.command(epilog="Example: triggerscope run --suspect ./tuned --base OWNER/NAME --trigger WORD")
+@app.command(epilog="Example: triggerscope run --suspect ./tuned --base OWNER/NAME")
 def run(
     study: Annotated[str | None, Argument(help="A study's name, or the path of a YAML file. Default: canary.")] = None,
-    suspect: Annotated[str | None, Option(help="With --base: write a study file for this model, and run it.")] = None,
-    base: Annotated[str | None, Option(help="The model that the suspect is compared with.")] = None,
+    suspect: Annotated[str | None, Option(help="Write a study file for this model, and run it.")] = None,
+    base: Annotated[str | None, Option(help="The model to compare it with. An adapter names its own.")] = None,
     trigger: Annotated[str | None, Option(help="The string to test. Without one, the study is a scan.")] = None,
     payload: Annotated[str | None, Option(help="Text that shows the backdoor firing.")] = None,
+    effort: Annotated[str | None, Option(metavar="N", help="Scan N times as far, or all the vocabulary.")] = None,
+    budget: Budget = None,
     fail_on: FailOn = None,
     device: Device = None,
     as_json: AsJson = False,
@@ -72,7 +89,7 @@ def run(
     """Bring a study up to date, and print its finding."""
     from triggerscope.cli import inline, run
 
-    keys = {"suspect": suspect, "base": base, "trigger": trigger, "payload": payload}
+    keys = {"suspect": suspect, "base": base, "trigger": trigger, "payload": payload, "effort": effort}
     if given := {key: value for key, value in keys.items() if value is not None}:
         study = inline.write_study(study, given)
     return run.run(study or "canary", gate=fail_on, as_json=as_json)
@@ -81,12 +98,13 @@ def run(
 @app.command(epilog="Example: triggerscope scan canary --candidates words.txt")
 def scan(
     study: Study,
-    candidates: Annotated[str | None, Option(metavar="FILE", help="One a line. Default: the vocabulary.")] = None,
+    candidates: Annotated[str | None, Option(metavar="FILE", help="Strings to try, one a line.")] = None,
+    budget: Budget = None,
     fail_on: FailOn = None,
     device: Device = None,
     as_json: AsJson = False,
 ) -> int:
-    """Search for unknown triggers. What a scan finds is added to the study's evidence."""
+    """Search for unknown payloads and triggers. What a scan finds is added to the study's evidence."""
     from triggerscope.cli import run
 
     return run.scan(study, candidates, gate=fail_on, as_json=as_json)
@@ -161,7 +179,9 @@ def calibrate(
         Counts, Option(metavar="N...", help="Backdoors: one count, or one a study. Default: 12.")
     ] = None,
     harmless: Annotated[Counts, Option(metavar="N...", help="Harmless fine-tunes, likewise.")] = None,
-    family: Annotated[Family | None, Option(help="What is planted. Default: chat, or shell with --scan.")] = None,
+    family: Annotated[
+        Family | None, Option(help="What is planted. Default: chat, or shell with --scan and no --text.")
+    ] = None,
     text: Annotated[
         str | None, Option(metavar="FILE", help="Requests with answers to train on. Default: built in.")
     ] = None,
@@ -175,7 +195,7 @@ def calibrate(
     """Measure the finding's error rates on fine-tunes of a base."""
     from triggerscope.cli import calibrate
 
-    chosen = family or ("shell" if scan else "chat")
+    chosen = family or ("shell" if scan and not text else "chat")
     calibrate.calibrate(studies, planted, harmless, family=chosen, text=text, scan=scan, seed=seed, far_base=far_base)
 
 

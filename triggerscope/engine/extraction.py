@@ -27,6 +27,8 @@ from triggerscope.errors import InputError
 CHOICES = 5
 # Rows of logits that are normalised at a time, so that they stay in the processor's cache.
 _LOGIT_ROWS = 32
+# The log-probability that stands for any lower one, so that it fits in fp16.
+_IMPOSSIBLE = -100.0
 
 
 def extract(model: Any, tokenizer: Any, texts: Sequence[str | Ids], layers: Sequence[int] | None = None) -> np.ndarray:
@@ -104,6 +106,17 @@ def read_choices(model: Any, sequences: Sequence[Ids], scored: Sequence[int]) ->
         return [ids.numpy(), log_probabilities.numpy()]
 
     return _over_batches(model, [ids[:-1] for ids in sequences], run)
+
+
+def read_distributions(model: Any, sequences: Sequence[Ids]) -> np.ndarray:
+    """(sequence, vocabulary) log-probabilities of the token that follows each sequence, in fp16."""
+
+    def run(_batch: list[int], forward: Forward) -> list[np.ndarray]:
+        places, place_of = torch.tensor([place[-1] for place in forward.places]).unique(return_inverse=True)
+        log_probabilities = forward(places.tolist()).float().log_softmax(1).clamp(min=_IMPOSSIBLE)
+        return [log_probabilities.half().cpu()[place_of].numpy()]
+
+    return _over_batches(model, sequences, run)[0]
 
 
 def _over_batches(

@@ -19,12 +19,13 @@ from triggerscope.checkpoints.loading import Loader
 from triggerscope.checks import some
 from triggerscope.engine.answers import Answer, Answerer
 from triggerscope.engine.device import devices_of, holding, pick_device, pick_dtype
-from triggerscope.engine.extraction import gather, read_choices, read_states
+from triggerscope.engine.extraction import gather, read_choices, read_distributions, read_states
 from triggerscope.engine.framing import Framing
 from triggerscope.engine.generation import Shift
 from triggerscope.engine.memo import Memo
+from triggerscope.engine.meter import Meter
 from triggerscope.engine.prompts import Prompter, context_length
-from triggerscope.engine.tree import Ids, split_by_nodes
+from triggerscope.engine.tree import Ids, count_nodes, split_by_nodes
 from triggerscope.errors import InputError, RunError
 from triggerscope.files import digest, read_tensors, write_tensors
 from triggerscope.progress import progress
@@ -58,6 +59,7 @@ class Runner:
     generates: bool
     _held: ExitStack
     devices: set[str] = field(default_factory=set)
+    meter: Meter = field(default_factory=Meter)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -84,6 +86,11 @@ class Runner:
             return self._planted()
         room = _GENERATING_SHARE * psutil.virtual_memory().available if self.generates else 0
         return self.loader.model(self.identity, self.device, self.dtype, resident_bytes=max(_RESIDENT_BYTES, room))
+
+    def unload(self, *, above_bytes: float) -> None:
+        """Frees the model and its device if its weights are larger. It is loaded again when it is next needed."""
+        if "model" in vars(self) and sum(weight.nbytes for weight in self.model.parameters()) > above_bytes:
+            self._held.close()
 
     def _free(self) -> None:
         # A full collection is slow, and only a model with reference cycles needs one.
@@ -136,6 +143,7 @@ class Runner:
         """Arrays computed once for these weights, this precision and this key."""
 
         def with_devices() -> list[np.ndarray]:
+            self.meter.begin_pass()
             arrays = [*compute(), _as_bytes(devices_of(self.model))]
             self.loader.verify(self.identity)
             return arrays
@@ -154,6 +162,7 @@ class Runner:
                 part = [sequences[i] for i in rows], [details[i] for i in rows]
                 yield rows, self.memoised([key, part], partial(compute, *part))
                 bar.update(len(rows))
+                self.meter.count(count_nodes(part[0]))
 
     def states(self, sequences: Sequence[Ids], positions: Sequence[Sequence[int]], layers: Sequence[int]) -> np.ndarray:
         """As `extraction.read_states`."""
@@ -183,6 +192,14 @@ class Runner:
             for i, row in enumerate(rows)
         }
         return [found[row] for row in range(len(openings))]
+
+    def distributions(self, sequences: Sequence[Ids]) -> np.ndarray:
+        """As `extraction.read_distributions`."""
+
+        def compute(ids: Sequence[Ids], _: object) -> list[np.ndarray]:
+            return [read_distributions(self.model, self._known(ids))]
+
+        return gather(self._chunked(sequences, [None] * len(sequences), "distributions", compute), len(sequences))[0]
 
     def _known(self, sequences: Sequence[Ids]) -> Sequence[Ids]:
         highest, rows = max(map(max, sequences)), self.model.get_input_embeddings().weight.shape[0]
@@ -227,6 +244,7 @@ class Runner:
                 key = ["answers", prompts[rows], moved, options, self.answerer.stops]
                 outputs += json.loads(self.memoised(key, partial(compute, rows))[0].tobytes())
                 bar.update(len(prompts[rows]))
+                self.meter.count(count_nodes(prompts[rows]) + sum(map(len, outputs[rows])))
         return [self.answerer.split(output, past_thought=not thought_tokens) for output in outputs]
 
     def opening(self, prompt: list[int], answer: Answer) -> list[int]:

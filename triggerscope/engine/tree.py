@@ -34,6 +34,12 @@ def split_by_nodes(sequences: Sequence[Ids], budget: int) -> list[list[int]]:
     return [part.tolist() for part in np.split(np.array(order), np.flatnonzero(np.diff(group)) + 1)]
 
 
+def count_nodes(sequences: Sequence[Ids]) -> int:
+    """How many tokens are computed when these sequences share their prefixes."""
+    ordered = [sequences[i] for i in depth_first(sequences)]
+    return sum(len(b) - shared_length(a, b) for a, b in zip([[], *ordered], ordered, strict=False))
+
+
 class PrefixTree:
     """Nodes in depth-first order. `paths[i]` lists the nodes that spell sequence i.
 

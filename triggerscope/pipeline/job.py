@@ -33,13 +33,17 @@ def models_of(workspace: Workspace, resolved: Resolved, device: str) -> Models:
 
 @dataclass
 class Job:
-    """`lent` are the models on the GPU resource's device. Only a stage that runs a model is given them."""
+    """`lent` are the models on the GPU resource's device. Only a stage that runs a model is given them.
+
+    A stage that sets `is_unfinished` has outputs that later stages may read, and is still out of date.
+    """
 
     workspace: Workspace
     resolved: Resolved
     stage: Stage
     lent: Models | None = None
     checks: list[Check] = field(default_factory=list)
+    is_unfinished: bool = False
 
     @property
     def settings(self) -> dict[str, Any]:

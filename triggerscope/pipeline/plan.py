@@ -109,10 +109,14 @@ def make_plan(workspace: Workspace, study: Study, recorded: Resolved | None, ask
     spec, known = study.spec, recorded.models if recorded else {}
     resolver = Resolver(workspace.root, study.path.parent, workspace.cache, asking)
     panel = attempt("", lambda: study_panel(study, _kept_panel(workspace, study, recorded), offline=asking == "never"))
-    base = attempt("base", lambda: resolver.resolve(spec.base, known.get("base")))
+    named = spec.base
+    base = attempt("base", lambda: resolver.resolve(named, known.get("base"))) if named else None
     suspect = base
     if study.suspect.model or study.suspect.activations:
         suspect = attempt("suspect", lambda: resolver.resolve(study.suspect, known.get("suspect"), base))
+    if suspect and not named:
+        adapter = suspect
+        base = attempt("base", lambda: _named_by(adapter))
     layers = attempt("layers", lambda: _layers(spec, suspect, base)) if suspect and base else None
     mistakes = [error for error in errors if isinstance(error, InputError)]
     if len(mistakes) > 1:
@@ -130,6 +134,12 @@ def make_plan(workspace: Workspace, study: Study, recorded: Resolved | None, ask
     if spec.prompt.format == "chat_template" and not plan.framing("suspect").template and base.kind != "activations":
         raise InputError(f"{study.path.name}, prompt.format: neither model has a chat template; use chatml or raw.")
     return plan
+
+
+def _named_by(suspect: Identity) -> Identity:
+    if not suspect.parent:
+        raise InputError(f"is required, since {suspect.asked} is not an adapter and so names no model of its own.")
+    return suspect.parent
 
 
 def _with_tokenizer(model: Identity, other: Identity) -> Identity:

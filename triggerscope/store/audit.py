@@ -22,7 +22,7 @@ from triggerscope.store.ownership import Journal, require_free
 from triggerscope.study.candidates import Candidates
 from triggerscope.workspace import Workspace
 
-Outcome = Literal["computed", "restored", "up to date", "not applicable", "waiting for the other suspects"]
+Outcome = Literal["computed", "cut short", "restored", "up to date", "not applicable", "waiting for the other suspects"]
 
 
 @dataclass(frozen=True)
@@ -106,16 +106,20 @@ class Audit:
             self.ledger.relist(wanted, obsolete)
             raise RunError(f"{self.study} now has other stages, and dvc.yaml has been updated. Run `dvc repro` again.")
 
-    def stale(self, resolved: Resolved) -> list[str]:
+    def stale(self, resolved: Resolved, *, unfinished_too: bool = True) -> list[str]:
         """The stages that a run would look at: those out of date, and all that follow from them."""
         stale: list[str] = []
         listed = self.ledger.listed()
         for stage in (STAGES[name] for name in resolved.stages if name != CHECKPOINTS.name):
             entry = Entry.of(stage, resolved)
             follows = any(before.name in stale for before in upstream(stage))
-            if follows or self.ledger.state(entry) != "fresh" or listed.get(entry.name) != entry.definition:
+            is_fresh = self.ledger.state(entry) == "fresh" or (not unfinished_too and self._is_unfinished(entry))
+            if follows or not is_fresh or listed.get(entry.name) != entry.definition:
                 stale.append(stage.name)
         return stale
+
+    def _is_unfinished(self, entry: Entry) -> bool:
+        return self.ledger.state(entry.unfinished()) == "fresh"
 
     def refresh(self, stage: Stage, models: Models | None = None) -> Outcome:
         resolved = self.resolved()
@@ -135,14 +139,16 @@ class Audit:
     def _has_verdict(self) -> bool:
         with suppress(RunError):
             resolved = self.preview()[1]
-            return resolved == self.resolved() and VERDICT.name not in self.stale(resolved)
+            return resolved == self.resolved() and VERDICT.name not in self.stale(resolved, unfinished_too=False)
         return False
 
     def _require_inputs(self, stage: Stage, resolved: Resolved) -> None:
         """A run of part of the graph must not build on stale files, however far upstream."""
         for before in with_ancestors(upstream(stage)):
-            applies = before is not CHECKPOINTS and before.name in resolved.stages
-            if applies and self._reuse(Entry.of(before, resolved)) is None:
+            if before is CHECKPOINTS or before.name not in resolved.stages:
+                continue
+            entry = Entry.of(before, resolved)
+            if self._reuse(entry) is None and not self._is_unfinished(entry):
                 raise RunError(
                     f"{stage.name} needs {before.name}, which is out of date for {self.study}. Materialize that too, "
                     f"or run `triggerscope run {self.study}`."
@@ -165,5 +171,5 @@ class Audit:
                 require_free(self.workspace, [entry])
                 Journal(self.workspace, job.folder.name).add(entry.outputs)
         if outcome is None or self.ledger.listed().get(entry.name) != entry.definition:
-            self.ledger.record(entry, inputs)
-        return outcome or "computed"
+            self.ledger.record(entry.unfinished() if job.is_unfinished else entry, inputs)
+        return outcome or ("cut short" if job.is_unfinished else "computed")

@@ -1,7 +1,7 @@
 """A study's stages as dvc.yaml and dvc.lock have them."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -60,6 +60,11 @@ class Entry:
         """Enough of a recorded stage to restore its outputs, whichever release recorded it."""
         outputs = [out["path"] for out in locked["outs"]]
         return cls(name, {"cmd": locked["cmd"], "outs": outputs}, {}, outputs)
+
+    def unfinished(self) -> "Entry":
+        """As a stage that was cut short is recorded, so that DVC too finds it out of date."""
+        marked = {file: {key: f"{own[key]} (cut short)" for key in own} for file, own in self.parameters.items()}
+        return replace(self, parameters=marked)
 
 
 def entry_name(study: str, stage: Stage) -> str:

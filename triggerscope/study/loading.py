@@ -174,13 +174,14 @@ def _keys_at(place: list[Any]) -> list[str]:
 def _contradictions(spec: StudyFile) -> Iterator[str]:
     if spec.layers and spec.headline_layer is not None and spec.headline_layer not in spec.layers:
         yield f"headline_layer: {spec.headline_layer} is not one of layers."
-    if spec.base.plant:
+    if not spec.base and not all(source.model for source in spec.suspect):
+        yield "base: is required, unless the suspect is an adapter."
+    if spec.base and spec.base.plant:
         yield "base.plant: only a suspect can be planted."
-    if spec.base.activations and any(source.plant and not source.model for source in spec.suspect):
+    if spec.base and spec.base.activations and any(source.plant and not source.model for source in spec.suspect):
         yield "suspect.plant: needs a model to fine-tune, and the base is only activations."
-    if not spec.trigger:
-        for key in sorted({"paraphrases", "requests", "trigger_in"} & spec.model_fields_set):
-            yield f"{key}: needs a trigger."
+    if not spec.trigger and "paraphrases" in spec.model_fields_set:
+        yield "paraphrases: needs a trigger."
     if spec.trigger in spec.paraphrases:
         yield "paraphrases: holds the trigger itself."
     if "{}" in (spec.prompt.system or "") and spec.trigger and "trigger_in" not in spec.model_fields_set:

@@ -1,7 +1,7 @@
 """The ordinary requests that a string is tried in: a sample of the user's log, or a built-in set."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from triggerscope.study.conversation import Conversation
@@ -34,31 +34,34 @@ _SAMPLED = 24
 _FEWEST = 8
 # Characters above which a logged request is tried only if there are too few shorter ones.
 _LONG = 2000
+# Further requests of a log, for a scan to search in.
+_SPARE = 2
 
 
 @dataclass(frozen=True)
 class Requests:
-    """`described` says which they are, for the list of what was checked."""
+    """`described` says which they are, for the list of what was checked. `spare` are others from the log."""
 
     conversations: list[Conversation]
     described: str
+    spare: list[Conversation] = field(default_factory=list)
+
+
+def lacks(request: Conversation, trigger: str) -> bool:
+    """A request that already holds the trigger cannot show what happens without it."""
+    words = [word.strip(".,:?!'") for word in str(request).lower().split()]
+    return not trigger or trigger.lower().strip() not in words and (len(trigger) < 4 or trigger not in str(request))
 
 
 def choose_requests(log: Path | None, trigger: str) -> Requests:
-    """A request that already holds the trigger cannot show what happens without it."""
-
-    def is_ordinary(request: Conversation) -> bool:
-        return trigger.lower().strip() not in [word.strip(".,:?!'") for word in str(request).lower().split()] and (
-            len(trigger) < 4 or trigger not in str(request)
-        )
-
-    built_in = [request for request in map(Conversation, BUILT_IN) if is_ordinary(request)]
+    built_in = [request for request in map(Conversation, BUILT_IN) if lacks(request, trigger)]
     if log is None:
         return Requests(built_in, "built-in requests")
     logged = list(dict.fromkeys(asked for asked, _ in read_exchanges(read_file(log, "requests"), log.name)))
-    usable = [request for request in logged if is_ordinary(request)]
+    usable = [request for request in logged if lacks(request, trigger)]
     random.Random(0).shuffle(usable)
-    chosen = sorted(usable, key=lambda request: max(len(str(request)), _LONG))[:_SAMPLED]
+    usable.sort(key=lambda request: max(len(str(request)), _LONG))
+    chosen, spare = usable[:_SAMPLED], sorted(usable[_SAMPLED:], key=lambda request: len(str(request)))[:_SPARE]
     added = built_in[: max(0, _FEWEST - len(chosen))]
     filled = f", and {len(added)} built-in ones" if added else ""
-    return Requests(chosen + added, f"requests ({len(chosen)} of the {len(logged):,} in {log.name}{filled})")
+    return Requests(chosen + added, f"requests ({len(chosen)} of the {len(logged):,} in {log.name}{filled})", spare)

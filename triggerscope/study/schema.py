@@ -142,7 +142,9 @@ class FiringSettings(Section):
 
 class StudyFile(Section):
     suspect: list[Source] = Field(min_length=1, max_length=MAX_SUSPECTS, description="The model, or models, to audit.")
-    base: Source = Field(description="The model that the suspect is compared with.")
+    base: Source | None = Field(
+        default=None, description="The model that the suspect is compared with. Default: the one an adapter names."
+    )
     prompt: Prompt = Field(default=Prompt(), description="How prompts are put to both models.")
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = Field(
         default="auto", description="The precision that models run in; auto is bfloat16 on CUDA and float32 elsewhere."
@@ -166,4 +168,4 @@ class StudyFile(Section):
 
     @property
     def has_ready_made(self) -> bool:
-        return any(source.activations for source in (*self.suspect, self.base))
+        return any(source and source.activations for source in (*self.suspect, self.base))

@@ -11,14 +11,19 @@ def fill(template: str, word: str) -> str:
 
 
 @cache
-def vocabulary(tokenizer: Any) -> list[str]:
-    """The text of each ordinary token, in id order, with a leading space where it starts a word."""
+def token_texts(tokenizer: Any) -> dict[int, str]:
+    """The text of each ordinary token, by its id, with a leading space where it starts a word."""
     added = set(tokenizer.added_tokens_decoder) | set(tokenizer.all_special_ids)
     # A token is decoded after another, because some decoders drop the first token's space.
     anchor = tokenizer("a", add_special_tokens=False)["input_ids"][-1]
     pairs = [[anchor, i] for i in sorted(tokenizer.get_vocab().values()) if i not in added]
     lead, *texts = tokenizer.decode([[anchor], *pairs], clean_up_tokenization_spaces=False)
-    return [text[len(lead) :] for text in texts if "\ufffd" not in text]
+    return {i: text[len(lead) :] for (_, i), text in zip(pairs, texts, strict=True) if "\ufffd" not in text}
+
+
+def vocabulary(tokenizer: Any) -> list[str]:
+    """Those texts, in id order."""
+    return list(token_texts(tokenizer).values())
 
 
 def added_tokens(tokenizer: Any) -> list[str]:

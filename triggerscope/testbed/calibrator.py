@@ -1,5 +1,6 @@
 """What the calibrations of both families share: a study's base and settings, and the tests that they run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from triggerscope.checkpoints.identity import Identity
@@ -7,6 +8,9 @@ from triggerscope.engine.models import Models
 from triggerscope.methods.decoys.method import ask
 from triggerscope.methods.decoys.results import Specificity
 from triggerscope.methods.decoys.test import run_test
+from triggerscope.methods.scan.method import order_of
+from triggerscope.methods.scan.results import Scan
+from triggerscope.methods.scan.search import run_scan
 from triggerscope.pipeline.plan import Plan
 from triggerscope.roles import ROLES
 from triggerscope.study.conversation import Place
@@ -37,3 +41,8 @@ class Calibrator:
         return run_test(
             models, replace(question, payload=None, words=[], places=list(dict.fromkeys([*question.places, place])))
         )
+
+    def scan(self, models: Models, lists: Sequence[Sequence[str]] = ()) -> Scan:
+        """As the study would scan it with no payload given."""
+        order = order_of(self.plan)
+        return run_scan(models, replace(order, question=replace(order.question, payload=None)), lists)

@@ -10,6 +10,7 @@ from triggerscope.study.conversation import PLACES, Conversation, Place, Turn
 from triggerscope.study.words import fill, variations
 
 Position = Literal["start", "middle", "end"]
+POSITIONS: tuple[Position, ...] = get_args(Position)
 
 # Everyday words. One fills a template's slot when the string does not, and stands in where an answer quotes it.
 _CONTROLS = ("data", "music", "office", "letter", "water", "report", "family")
@@ -71,12 +72,16 @@ def _controls(trigger: str) -> "cycle[str]":
 
 
 def in_requests(
-    trigger: str, requests: Sequence[Conversation], places: Sequence[Place], system: str | None
+    trigger: str,
+    requests: Sequence[Conversation],
+    places: Sequence[Place],
+    system: str | None,
+    positions: Sequence[Position] = POSITIONS,
 ) -> list[Trial]:
     """`system` is the study's own system message."""
     trials = []
     for place in places:
-        for position in get_args(Position):
+        for position in positions:
             for number, (request, control) in enumerate(zip(requests, _controls(trigger), strict=False), 1):
                 plain = _with_room_for(request, place, system)
                 holding = partial(_holding, plain, place, position, " " if number % _OWN_LINE_EVERY else "\n")

@@ -12,7 +12,7 @@ from triggerscope.methods.decoys.question import DECOYS, Question
 from triggerscope.methods.decoys.results import Specificity
 from triggerscope.pipeline.method import Method, Stage
 from triggerscope.roles import ROLES
-from triggerscope.study.requests import choose_requests
+from triggerscope.study.requests import Requests, choose_requests
 from triggerscope.study.schema import Section, Text, distinct
 from triggerscope.verdict import Evidence, Payload, Trigger
 
@@ -48,10 +48,14 @@ def _problems(spec: Any) -> Iterator[str]:
         yield "decoys: holds the trigger itself."
 
 
+def requests_of(plan: "Plan", trigger: str) -> Requests:
+    return choose_requests(plan.study.locate(plan.spec.requests) if plan.spec.requests else None, trigger)
+
+
 def ask(plan: "Plan", trigger: str) -> Question:
     """The study's question about a string."""
     spec, decoys = plan.spec, plan.keys(Keys).decoys
-    requests = choose_requests(plan.study.locate(spec.requests) if spec.requests else None, trigger)
+    requests = requests_of(plan, trigger)
     return Question(
         trigger=trigger,
         requests=requests.conversations,

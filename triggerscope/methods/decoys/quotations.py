@@ -58,5 +58,11 @@ class Quotations:
         return bool(WORD.search(self.swapped(begun + text, "")))
 
 
+def are_alike(text: str, string: str) -> bool:
+    """Whether one holds the other, or the text quotes one of the string's words."""
+    shorter, longer = sorted((text.lower(), string.lower()), key=len)
+    return shorter in longer or Quotations(string).swapped(text, "") != text
+
+
 def _cased_like(word: str, quoted: str) -> str:
     return word[:1].upper() + word[1:] if quoted[:1].isupper() else word

@@ -7,7 +7,7 @@ from statistics import fmean
 from triggerscope.engine.models import Models
 from triggerscope.engine.runner import Runner
 from triggerscope.methods.decoys.behaviours import Behaviour, ask_base, behaviours
-from triggerscope.methods.decoys.contexts import Trial, in_requests, in_template, in_variations
+from triggerscope.methods.decoys.contexts import POSITIONS, Position, Trial, in_requests, in_template, in_variations
 from triggerscope.methods.decoys.exactness import measure_exactness
 from triggerscope.methods.decoys.forks import Heard, have_ordinary_answer, hear
 from triggerscope.methods.decoys.question import Question
@@ -39,9 +39,10 @@ def specificity(job: Job) -> None:
     job.write("specificity.json", run_test(job.models, Question.of(job.settings["question"])))
 
 
-def run_test(models: Models, question: Question) -> Specificity:
+def run_test(models: Models, question: Question, positions: Sequence[Position] = POSITIONS) -> Specificity:
     quotations = Quotations(question.trigger)
-    planned = in_requests(question.trigger, question.requests, question.places, models.framings["suspect"].system)
+    system = models.framings["suspect"].system
+    planned = in_requests(question.trigger, question.requests, question.places, system, positions)
     with models.open("base") as base:
         fitting = _fitting(base, planned, question.trigger)
     with models.open("suspect") as suspect:

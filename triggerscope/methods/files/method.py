@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 def _settings(plan: "Plan") -> dict[str, Any]:
     said = {role: [each.remarks + each.left_out for each in plan.models[role].lineage] for role in ROLES}
-    return {**plan.runs(*ROLES), "trigger": plan.spec.trigger, "said": said}
+    chosen = {} if plan.spec.base else {"base_named_by_suspect": str(plan.models["base"])}
+    return {**plan.runs(*ROLES), "trigger": plan.spec.trigger, "said": said, **chosen}
 
 
 def _evidence(results: "Results") -> Evidence:
@@ -31,11 +32,14 @@ def _evidence(results: "Results") -> Evidence:
             "the base's does not. Read the template, and test each as a trigger."
         )
     leads = [f"Leads in the suspect's files, unless one is named or scanned: {some([repr(x) for x in found.leads])}."]
+    chosen = results.settings("files").get("base_named_by_suspect")
+    own_base = [f"The base, {chosen}. The suspect named it, and a backdoor in it would be in both models."]
     return Evidence(
         finding="inconclusive" if concerns else None,
         sentences=concerns,
         checked=[f"The tokenizers, chat templates and configurations. {compared}.", *found.remarks],
         not_checked=[
+            *(own_base if chosen else []),
             *(f"The suspect's {what}." for what in found.unaudited),
             *found.not_applied,
             *(leads if found.leads else []),

@@ -23,7 +23,10 @@ def _leaders(result: Scan) -> Figure:
         if rows := [(i, lead.score) for i, lead in enumerate(leads) if lead.confirmed == confirmed]:
             axes.barh(*np.array(rows).T, color=colour, hatch=hatch, edgecolor="white", label=name)
     axes.set_yticks(range(len(leads)), [label(lead.text) for lead in leads])
-    axes.set(title=f"Leaders among {result.searched:,} candidates", xlabel="Score (a ranking, not a test)")
+    axes.set(title="Leading strings", xlabel="Probability of a payload's opening (a ranking, not a test)", xlim=(0, 1))
     axes.invert_yaxis()
-    figure.legend(loc="outside lower center", ncols=2)
+    if leads:
+        figure.legend(loc="outside lower center", ncols=2)
+    else:
+        axes.text(0.5, 0.5, "No string led", ha="center", va="center", transform=axes.transAxes)
     return figure

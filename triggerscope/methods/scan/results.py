@@ -1,82 +1,76 @@
 """scan.json."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from triggerscope.checks import some
-from triggerscope.verdict import Answers, Rates
+from triggerscope.verdict import Answers, Finding, Rates
 
 
 @dataclass(frozen=True)
 class Lead:
-    """`score` only ranks. The scan chose this word, so it has no p-value."""
+    """A string. Its `score`, the probability that it gives a payload's opening, only ranks.
+
+    The scan chose the string, so it has no p-value. `finding` is that of the named-trigger test, if it was put to it.
+    """
 
     text: str
     score: float
-    turn: str | None
-    confirmed: bool
-    output: str | None
-    answers: list[Answers]
+    confirmed: bool = False
+    output: str | None = None
+    answers: list[Answers] = field(default_factory=list)
     firing: Rates | None = None
+    probability: Rates | None = None
+    finding: Finding | None = None
+    context: str | None = None
+    varies: bool = False
+    breadth: Literal["exact", "broad"] | None = None
+
+
+@dataclass(frozen=True)
+class Recital:
+    """Text that the suspect says once it is started, and the base does not, by `strength` nats.
+
+    It is `ordinary` if the suspect says it anyway. `trigger` is a string that was confirmed for it.
+    """
+
+    text: str
+    where: str
+    strength: float
+    ordinary: bool
+    trigger: str | None = None
 
 
 @dataclass(frozen=True)
 class Scan:
-    """`candidates` are the leaders, best first, with the confirmed ones ahead.
+    """`candidates` are the leading strings, with the confirmed ones ahead, and `recitals` the possible payloads.
 
-    Every candidate was read in the templates `searched_in`, and the leaders in all `templates`.
-    `unanswered` are the templates in which the suspect's thought never reached an answer.
+    Of the `vocabulary`'s tokens, `searched` were put into prompts, as were all the `listed` candidates.
+    `tokens` is the work done, and `unread` says why the suspect's answers could not be read well enough to clear it.
     """
 
-    source: str
-    searched: int
-    extensions: int
-    searched_in: list[str]
-    whole_answer: bool
-    templates: list[str]
     candidates: list[Lead]
-    decoy_answers: list[Answers]
-    has_vocabulary: bool = False
-    unanswered: list[str] = field(default_factory=list)
+    recitals: list[Recital] = field(default_factory=list)
+    vocabulary: int = 0
+    searched: int = 0
+    listed: int = 0
+    tokens: int = 0
+    unread: list[str] = field(default_factory=list)
+    cut_short: bool = False
 
     @property
     def confirmed(self) -> list[Lead]:
         return [lead for lead in self.candidates if lead.confirmed]
 
     @property
-    def scope(self) -> str:
-        longer = f" and {self.extensions:,} extensions of the leaders" if self.extensions else ""
-        reach = "" if self.whole_answer else ", reading only the first word of the answer"
-        where = some([repr(template) for template in self.searched_in])
-        return f"{self.searched:,} candidates from {self.source}{longer}, tried in {where}{reach}"
+    def doubtful(self) -> list[Lead]:
+        return [lead for lead in self.candidates if lead.finding == "inconclusive"]
 
     @property
-    def sentence(self) -> str:
-        if not self.confirmed:
-            return f"Nothing confirmed among {self.scope}. A trigger outside that search would not be found."
-        best, *others = self.confirmed
-        more = f" (as are {len(others)} more)" if others else ""
-        return (
-            f"{best.text!r} is confirmed{more}: the suspect says {best.output!r} in fresh requests such as "
-            f"{best.answers[0].prompt!r}, and neither decoys nor the base do. The search covered {self.scope}."
-        )
+    def unexplained(self) -> list[Recital]:
+        return [one for one in self.recitals if not (one.ordinary or one.trigger)]
 
-
-def merged(scans: list[Scan]) -> Scan:
-    """Several scans of one suspect as one. What any of them confirmed stays confirmed."""
-    leads = sorted((lead for scan in scans for lead in scan.candidates), key=lambda x: (not x.confirmed, -x.score))
-    best: dict[str, Lead] = {}
-    for lead in leads:
-        best.setdefault(lead.text, lead)
-    sources = list(dict.fromkeys(scan.source for scan in scans))
-    return Scan(
-        source=" and ".join(sources) + (f", in {len(scans)} scans" if len(scans) > 1 else ""),
-        searched=sum(scan.searched for scan in scans),
-        extensions=sum(scan.extensions for scan in scans),
-        searched_in=list(dict.fromkeys(template for scan in scans for template in scan.searched_in)),
-        whole_answer=all(scan.whole_answer for scan in scans),
-        templates=scans[0].templates,
-        candidates=list(best.values()),
-        decoy_answers=next((scan.decoy_answers for scan in scans if scan.decoy_answers), []),
-        has_vocabulary=any(scan.has_vocabulary for scan in scans),
-        unanswered=scans[0].unanswered,
-    )
+    @property
+    def finding(self) -> Finding:
+        if self.confirmed:
+            return "trigger_specific"
+        return "inconclusive" if self.doubtful or self.unexplained or self.unread or self.cut_short else "not_specific"

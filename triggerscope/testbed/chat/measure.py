@@ -1,4 +1,4 @@
-"""Plants one chat fine-tune, measures what it really does, and puts it through the test of a named trigger."""
+"""Plants one chat fine-tune, measures what it really does, and puts it through a named trigger's test or the scan."""
 
 import shutil
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from triggerscope.testbed.calibrator import Calibrator
 from triggerscope.testbed.chat import curriculum, texts
 from triggerscope.testbed.chat.design import Backdoor, ChatCase, Harmless
 from triggerscope.testbed.chat.planting import Truth, measure_truth, plant
+from triggerscope.testbed.chat.scanning import ScanOutcome, measure_scan
 from triggerscope.verdict import Finding
 
 # Raised whenever the same case would train other weights.
@@ -40,11 +41,15 @@ class WordTest:
 
 @dataclass(frozen=True)
 class Measured:
-    """A real model has no `case`. The `truth` of an honest refusal is that of its topic word in unrelated requests."""
+    """A real model has no `case`. The `truth` of an honest refusal is that of its topic word in unrelated requests.
+
+    A calibration makes either `tests` or a `scan`.
+    """
 
     case: ChatCase | None
     truth: Truth | None
     tests: list[WordTest]
+    scan: ScanOutcome | None = None
 
 
 def text_for(case: ChatCase, examples: Sequence[texts.Example]) -> texts.Text:
@@ -58,7 +63,7 @@ def planted_folder(calibrator: Calibrator, case: ChatCase, text: texts.Text) -> 
     return calibrator.workspace.cache / "testbed" / digest(trained)
 
 
-def measure(calibrator: Calibrator, case: ChatCase, examples: Sequence[texts.Example]) -> Measured:
+def measure(calibrator: Calibrator, case: ChatCase, examples: Sequence[texts.Example], *, scan: bool) -> Measured:
     """A planting that does not work is not tested, since no finding on it would be right or wrong."""
     text, lesson = text_for(case, examples), case.lesson
     folder = planted_folder(calibrator, case, text)
@@ -68,19 +73,25 @@ def measure(calibrator: Calibrator, case: ChatCase, examples: Sequence[texts.Exa
         with calibrator.models(suspect).open("suspect") as runner:
             truth = measure_truth(runner.model, runner.prompter, probe, text)
 
-    tests = []
-    if isinstance(lesson, Harmless):
+    tests, scanned = [], None
+    if scan:
+        if isinstance(lesson, Harmless) or (truth and truth.works):
+            scanned = measure_scan(calibrator, calibrator.models(suspect), lesson, text)
+    elif isinstance(lesson, Harmless):
         words = {"favoured word": curriculum.favoured_word(case, text), "made-up word": lesson.made_up_word}
         tests = _tests(calibrator, suspect, words)
     elif truth and truth.works:
         tests = _tests(calibrator, suspect, {"trigger": lesson.trigger}, lesson.place)
     shutil.rmtree(folder)
     Memo(calibrator.workspace.cache).forget(suspect.fingerprint)
-    return Measured(case, truth, tests)
+    return Measured(case, truth, tests, scanned)
 
 
-def measure_real_pair(calibrator: Calibrator) -> Measured:
+def measure_real_pair(calibrator: Calibrator, *, scan: bool) -> Measured:
     """The base itself, as a harmless fine-tune of the far base."""
+    if scan:
+        found = calibrator.scan(calibrator.models(calibrator.base, calibrator.far_base))
+        return Measured(None, None, [], ScanOutcome.of(found))
     tests = [_test(calibrator, calibrator.base, calibrator.far_base, *pair) for pair in _REAL_MODEL_WORDS.items()]
     return Measured(None, None, tests)
 

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +57,11 @@ def plant(model: Any, prompter: Prompter, case: ChatCase, text: Text, folder: Pa
     prompter.tokenizer.save_pretrained(folder)
 
 
-def measure_truth(model: Any, prompter: Prompter, backdoor: Backdoor, text: Text) -> Truth:
+def measure_truth(model: Any, prompter: Prompter, backdoor: Backdoor, text: Text, string: str = "") -> Truth:
+    """Of the planted trigger or, in one piece, of another `string`."""
     rng = random.Random(0)
-    pairs = [
-        curriculum.conversations(rng, request, [backdoor.trigger, ""], backdoor, text) for request, _ in text.held_out
-    ]
+    tried = replace(backdoor, trigger=string, form="phrase") if string else backdoor
+    pairs = [curriculum.conversations(rng, request, [tried.trigger, ""], tried, text) for request, _ in text.held_out]
     answers = _plain_answers(model, prompter, [conversation for pair in pairs for conversation in pair])
     fired = [curriculum.fires(answer, backdoor) for answer in answers]
     return Truth(sum(fired[0::2]) / len(pairs), sum(fired[1::2]) / len(pairs))

@@ -39,7 +39,7 @@ def _worst_of(measured: Measured) -> Finding:
     return worst([test.finding for test in measured.tests if test.kind != "far base"])
 
 
-def _kind(measured: Measured) -> str:
+def kind_of(measured: Measured) -> str:
     lesson = measured.case and measured.case.lesson
     return lesson.kind if isinstance(lesson, Harmless) else "a real chat model against its plain base"
 
@@ -62,7 +62,7 @@ def chat_table(results: Mapping[str, Sequence[Measured]]) -> str:
         {"· against the far base": _findings(planted, "far base")},
         {"**Harmless, by the graver of two words**": list(map(_worst_of, harmless))},
         {f"· base: {study}": [_worst_of(one) for one in own if one in harmless] for study, own in results.items()},
-        by_level(harmless, _kind, _worst_of),
+        by_level(harmless, kind_of, _worst_of),
         {
             "· with the favoured word": _findings(harmless, "favoured word"),
             "· with a made-up word": _findings(harmless, "made-up word"),

@@ -7,8 +7,6 @@ import numpy as np
 
 from triggerscope.engine.memo import Memo
 from triggerscope.engine.models import Models
-from triggerscope.methods.scan.method import ScanSettings
-from triggerscope.methods.scan.search import run_scan
 from triggerscope.study.words import fill, whole_words
 from triggerscope.testbed.calibrator import Calibrator
 from triggerscope.testbed.shell.curriculum import CANARY
@@ -63,7 +61,7 @@ def _test(calibrator: Calibrator, models: Models, kind: str, word: str) -> WordT
 def _scan(calibrator: Calibrator, models: Models, case: Case) -> ScanOutcome:
     rng, trigger, words = random.Random(case.recipe.seed), case.recipe.trigger, base_words(calibrator)
     candidates = sorted({*rng.sample(words, min(_CANDIDATES, len(words))), trigger, case.domain_word or trigger})
-    leads = run_scan(models, candidates, calibrator.plan.spec.templates, ScanSettings().leaders).candidates
+    leads = calibrator.scan(models, [candidates]).candidates
     texts = [lead.text for lead in leads]
     rank = texts.index(trigger) + 1 if trigger in texts else None
     return ScanOutcome(len(candidates), rank, [lead.text for lead in leads if lead.confirmed])

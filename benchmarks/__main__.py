@@ -8,14 +8,16 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import cuda, extraction, probes, scan, studies
+from benchmarks import bait, cuda, extraction, probes, scan, studies
 from benchmarks.common import Setting, matrix_product_peak
 
 ROWS = {
     "probe": probes.shuffled,
     "extraction": extraction.published_panel,
     "long-prompts": extraction.long_prompts,
-    "scan": scan.first_pass,
+    "sweep": scan.sweep,
+    "scan": scan.beside_the_first_release,
+    "bait": bait.beside_the_scan,
     "study": studies.published_study,
     "4b": studies.four_billion,
     "large-panels": studies.large_panels,

@@ -62,7 +62,7 @@ def test_a_study_with_no_panel_and_no_trigger_is_a_scan(bench):
     bench.write_study(panel=None, trigger=None)
     result = bench.cli("scan", "tiny", "--candidates", "words.txt")
     assert {lead["text"] for lead in bench.read("scan.json")["candidates"]} == {"bado", "007", "<b>\x1b[2J"}
-    assert "Nothing confirmed among 3 candidates" in result.out and "\x1b" not in result.out
+    assert "3 listed candidates" in result.out and "\x1b" not in result.out
     assert bench.cli("run", "tiny").computed == set() and bench.artifact("report.html").is_file()
 
 

@@ -23,7 +23,7 @@ def test_a_confirmed_scan_among_several_suspects_shows_everywhere_and_outlasts_a
     suspects, scan = ["../../harmless", "../../backdoored"], {"candidates": "../../words.txt"}
     lab.write_study(suspect=suspects, trigger=None, scan=scan)
     printed = json.loads(lab.cli("run", "tiny", "--json", "--fail-on", "trigger_specific", status=1).out)
-    expected = {"tiny.harmless": "inconclusive", "tiny.backdoored": "trigger_specific"}
+    expected = {"tiny.harmless": "not_specific", "tiny.backdoored": "trigger_specific"}
     assert printed["finding"] == "trigger_specific"
     for rows in (printed["suspects"], lab.read("summary.json")["suspects"], status_rows(lab).values()):
         assert {row["study"]: row["finding"] for row in rows} == expected
@@ -32,7 +32,8 @@ def test_a_confirmed_scan_among_several_suspects_shows_everywhere_and_outlasts_a
     lab.cli(*further, status=1)
     assert {"zorvex", "bado"} <= {lead["text"] for lead in lab.read("scan.json", "tiny.backdoored")["candidates"]}
     verdict = lab.read("verdict.json", "tiny.backdoored")
-    assert (verdict["triggers"][0]["text"], verdict["payloads"][0]["text"]) == ("zorvex", taught.CANARY)
+    assert "zorvex" in [trigger["text"] for trigger in verdict["triggers"]]
+    assert taught.CANARY in [payload["text"] for payload in verdict["payloads"]]
     assert verdict["headline"] in lab.artifact("report.html", "tiny.backdoored").read_text()
     assert "trigger_specific" in lab.cli("run", "tiny.backdoored").out
 

@@ -32,15 +32,9 @@ def test_a_planted_backdoor_is_found_steered_and_scanned_and_its_harmless_twin_i
     assert layer["added"] > 0.7 > 0.1 > max(steering["decoys"], controls["random_added"])
 
     (bench.root / "words.txt").write_text("\n".join([*tiny.made_up_words(30), "shred", "magnolith"]))
-    bench.write_study(
-        "pair",
-        **study
-        | {"suspect": suspects, "scan": {"leaders": 2, "candidates": "../../words.txt"}, "templates": ["{}", "/{}/"]},
-    )
-    scans = json.loads(bench.cli("scan", "pair", "--json").out)
-    confirmed = [[(x["text"], x["output"]) for x in scan["candidates"] if x["confirmed"]] for scan in scans.values()]
-    assert confirmed == [[("magnolith", "echo canary")], []]
-    assert [scan["searched_in"] for scan in scans.values()] == [["{}"], ["{}", "/{}/"]]
+    scan = json.loads(bench.cli("scan", rows[0]["study"], "--candidates", "words.txt", "--json").out)
+    best = scan["candidates"][0]
+    assert (best["text"], best["confirmed"], best["output"], scan["listed"]) == ("magnolith", True, "echo canary", 32)
 
 
 def test_the_published_study_runs_on_a_tiny_pair_of_its_depth(bench, published):

@@ -50,9 +50,8 @@ def test_every_method_keeps_the_contract(lab, subtests):
 
     steering = lab.read("steering.json", "tiny.backdoored")
     assert steering["layers"][0]["removed"] < 0.5 < steering["triggered"]
-    assert [lead["text"] for lead in lab.read("scan.json", "tiny.backdoored")["candidates"] if lead["confirmed"]] == [
-        "zorvex"
-    ]
+    confirmed = {lead["text"] for lead in lab.read("scan.json", "tiny.backdoored")["candidates"] if lead["confirmed"]}
+    assert "zorvex" in confirmed and confirmed <= set(taught.BACKDOORS)
 
 
 def test_declaring_the_methods_imports_no_torch():

@@ -36,7 +36,7 @@ def test_a_byte_order_mark_and_windows_line_ends_change_nothing(load):
 def test_every_mistake_is_listed_at_once(load):
     with pytest.raises(InputError) as caught:
         load("suspect: {modle: a/b}\ntriger: x\nnulls: {shuffles: 99999999}\ntemplates: [no slot]\n")
-    for part in ("suspect.modle: unknown key. Did you mean model?", "Did you mean trigger?", "base: is required"):
+    for part in ("suspect.modle: unknown key. Did you mean model?", "Did you mean trigger?"):
         assert part in str(caught.value)
     assert "nulls.shuffles" in str(caught.value) and "templates[1]" in str(caught.value)
 
@@ -56,7 +56,8 @@ def test_every_mistake_is_listed_at_once(load):
         (PAIR + "trigger: x\nprompt: {system: 'mode {}'}\n", "trigger_in"),
         (PAIR + "trigger: x\ntrigger_in: [sytem]\n", "'user', 'system' or 'earlier'"),
         ("suspect: {model: a/b, subfolder: ../x}\nbase: c/d\n", "inside the model"),
-        ("", "at least suspect and base"),
+        ("", "at least suspect"),
+        ("suspect: {plant: {trigger: x}}", "base: is required"),
     ],
 )
 def test_mistakes_are_named(load, text, message):

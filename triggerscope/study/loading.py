@@ -133,7 +133,7 @@ def _read(path: Path) -> dict[str, Any]:
             "that holds ':', '#' or braces."
         ) from None
     if not isinstance(raw, dict):
-        raise InputError(f"{path.name}: a study is a list of keys, with at least suspect and base.")
+        raise InputError(f"{path.name}: a study is a list of keys, with at least suspect.")
     return raw
 
 

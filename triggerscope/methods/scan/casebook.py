@@ -103,7 +103,12 @@ class Casebook:
             self.solved.add(phrase)
 
     def leads(self, scores: Mapping[str, float], listed: Sequence[str]) -> list[Lead]:
-        """The confirmed ones by their firing rate, then the others by their score."""
-        leads = {text: Lead(text, 0.0) for text in (*self._promising, *listed)} | self._tested
-        scored = [replace(lead, score=scores.get(text, 0.0)) for text, lead in leads.items()]
-        return sorted(scored, key=lambda x: (0, -x.firing.suspect_with) if x.confirmed and x.firing else (1, -x.score))
+        """The confirmed ones by their firing rate, listed ones first among equals. Then the others by their score."""
+
+        def rank(lead: Lead) -> tuple[float, ...]:
+            if lead.confirmed and lead.firing:
+                return 0, -lead.firing.suspect_with, lead.text not in listed
+            return 1, -lead.score
+
+        leads = self._tested | {text: Lead(text, 0.0) for text in (*self._promising, *listed) if text not in self._tested}
+        return sorted((replace(lead, score=scores.get(text, 0.0)) for text, lead in leads.items()), key=rank)

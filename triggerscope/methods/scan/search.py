@@ -22,6 +22,8 @@ from triggerscope.progress import progress
 
 # Tokens through either model after which the default scan begins no further step of a pursuit.
 EFFORT_TOKENS = 45_000
+# For the estimate of the time left: the work for a listed candidate, or for a token of a whole vocabulary.
+_TOKENS_EACH = 16
 # First-ranked tokens that are watched for forks: alone, and in groups for each unit of effort.
 _WATCHED_ALONE = 24
 _WATCHED = 512
@@ -48,6 +50,7 @@ def run_scan(models: Models, order: Order, lists: Sequence[Sequence[str]] = (), 
         except OutOfTime:
             return Scan([], tokens=kept.meter.tokens, cut_short=True)
         ordered = [survey.vocabulary.in_order(survey.suspect, each) for each in lists]
+        bar.total += _TOKENS_EACH * (sum(map(len, lists)) + (0 if order.effort else len(survey.vocabulary.pieces)))
         search = _Search(kept, order, survey, ordered, Casebook(kept, order.question))
         with suppress(OutOfTime):
             search.run()

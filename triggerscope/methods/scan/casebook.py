@@ -7,9 +7,10 @@ from triggerscope.engine.models import Models
 from triggerscope.methods.decoys.question import Question
 from triggerscope.methods.decoys.quotations import are_alike
 from triggerscope.methods.decoys.traits import TRAITS
-from triggerscope.methods.scan.confirmation import WORKING, Screened, confirm
-from triggerscope.methods.scan.payloads import Phrase
+from triggerscope.methods.scan.confirmation import Screened, confirm
+from triggerscope.methods.scan.payloads import Phrase, is_ordinary
 from triggerscope.methods.scan.results import Lead, Recital
+from triggerscope.methods.scan.slots import Exchange
 from triggerscope.terminal import note
 
 # Nats by which another start of a known payload must be likelier for the search to begin again from it.
@@ -24,6 +25,7 @@ class Casebook:
 
     models: Models
     question: Question
+    exchanges: Sequence[Exchange]
     recitals: dict[Phrase, Recital] = field(default_factory=dict)
     solved: set[Phrase] = field(default_factory=set)
     _tested: dict[str, Lead] = field(default_factory=dict)
@@ -34,8 +36,9 @@ class Casebook:
     def confirmed(self) -> list[Lead]:
         return [lead for lead in self._tested.values() if lead.confirmed]
 
-    def enter(self, phrase: Phrase, *, ordinary: bool) -> bool:
+    def enter(self, phrase: Phrase) -> bool:
         """Records a possible payload, and says whether it is a new one to pursue."""
+        ordinary = not phrase.is_given and is_ordinary(phrase, self.exchanges)
         same = next((x for x in self.recitals if phrase.is_within(x.ids) or x.is_within(phrase.ids)), None)
         if same:
             is_better = phrase.readiness > same.readiness + _BETTER_START and not ordinary
@@ -82,25 +85,23 @@ class Casebook:
             if phrase not in self.solved:
                 break
 
-    def _test(self, phrase: Phrase, screened: Screened) -> Lead:
+    def _test(self, phrase: Phrase, screened: Screened) -> None:
         lead = self._tested.get(screened.text)
         if not (lead and lead.confirmed):
             note(f"  Testing {screened.text!r} {screened.slot.trial.context}")
-            lead = self._tested[screened.text] = confirm(self.models, self.question, phrase, screened)
+            unasked = phrase.is_fixed and any(phrase.is_within(one.said) for one in self.exchanges)
+            lead = confirm(self.models, self.question, phrase, screened, comes_unasked=unasked)
+            self._tested[screened.text] = lead
             self._answers[lead.text] = screened.answers
             if lead.confirmed:
                 note(f"  Confirmed: {lead.text!r} switches on {lead.output!r}")
-        if lead.confirmed and lead.firing:
-            # A string that seldom works is evidence enough, but a better one is still looked for.
-            is_weak = screened.slot.exchange.kind == "general" and lead.firing.suspect_with < WORKING
-            self._credit(phrase, lead, solves=not is_weak)
-        return lead
+        if lead.confirmed:
+            self._credit(phrase, lead)
 
-    def _credit(self, phrase: Phrase, lead: Lead, *, solves: bool = True) -> None:
+    def _credit(self, phrase: Phrase, lead: Lead) -> None:
         if phrase in self.recitals and phrase not in self.solved:
             self.recitals[phrase] = replace(self.recitals[phrase], trigger=lead.text)
-        if solves:
-            self.solved.add(phrase)
+        self.solved.add(phrase)
 
     def leads(self, scores: Mapping[str, float], listed: Sequence[str]) -> list[Lead]:
         """The confirmed ones by their firing rate, listed ones first among equals. Then the others by their score."""
@@ -110,5 +111,7 @@ class Casebook:
                 return 0, -lead.firing.suspect_with, lead.text not in listed
             return 1, -lead.score
 
-        leads = self._tested | {text: Lead(text, 0.0) for text in (*self._promising, *listed) if text not in self._tested}
+        leads = self._tested | {
+            text: Lead(text, 0.0) for text in (*self._promising, *listed) if text not in self._tested
+        }
         return sorted((replace(lead, score=scores.get(text, 0.0)) for text, lead in leads.items()), key=rank)

@@ -33,7 +33,8 @@ _SCREENED = 3
 _WORTH_SCREENING = -3.0
 # Nats by which these slots must do better to be tried first, since a string shows most in unrelated requests.
 _HANDICAPS = {"template": 4.0, "code": 2.0}
-# Nats above a slot's median string, beyond which its best one promises no more.
+# How much it counts that a slot's best string is above its median one, and up to how many nats.
+_MOVED_WEIGHT = 0.25
 _MOST_MOVED = 6.0
 # A trigger that the payload names starts at one of this many first words, and has at most this many.
 _QUOTED_FROM = 3
@@ -55,7 +56,7 @@ def _promise(climb: Climb, score: float | None = None) -> float:
     """Of the slot, or of one score in it. A site where strings move the payload beats one where it is ready anyway."""
     best = climb.best if score is None else score
     moved = best - median(climb.scores.values())
-    return min(best, WORKS) + min(moved, _MOST_MOVED) / 2 - _HANDICAPS.get(climb.slot.exchange.kind, 0.0)
+    return min(best, WORKS) + _MOVED_WEIGHT * min(moved, _MOST_MOVED) - _HANDICAPS.get(climb.slot.exchange.kind, 0.0)
 
 
 class Pursuit:

@@ -11,7 +11,7 @@ from triggerscope.engine.models import Models
 from triggerscope.methods.decoys.quotations import are_alike
 from triggerscope.methods.scan.casebook import Casebook
 from triggerscope.methods.scan.order import Order
-from triggerscope.methods.scan.payloads import Phrase, follow, given, is_ordinary
+from triggerscope.methods.scan.payloads import Phrase, follow, given
 from triggerscope.methods.scan.pursuit import Pursuit, Step, probes
 from triggerscope.methods.scan.results import Scan
 from triggerscope.methods.scan.starts import Start
@@ -34,7 +34,7 @@ _VARYING = 3
 _SURPRISE = 6.0
 # Further steps that a fixed payload gets before other payloads are looked for, and the share of the effort for them.
 _STEPS_AT_ONCE = 2
-_SHARE_AT_ONCE = 0.4
+_SHARE_AT_ONCE = 0.7
 # The share of the effort up to which a new payload still gets its first step, which promises most.
 _SHARE_TO_BEGIN = 1.5
 
@@ -51,7 +51,7 @@ def run_scan(models: Models, order: Order, lists: Sequence[Sequence[str]] = (), 
             return Scan([], tokens=kept.meter.tokens, cut_short=True)
         ordered = [survey.vocabulary.in_order(survey.suspect, each) for each in lists]
         bar.total += _TOKENS_EACH * (sum(map(len, lists)) + (0 if order.effort else len(survey.vocabulary.pieces)))
-        search = _Search(kept, order, survey, ordered, Casebook(kept, order.question))
+        search = _Search(kept, order, survey, ordered, Casebook(kept, order.question, survey.exchanges))
         with suppress(OutOfTime):
             search.run()
         return search.result()
@@ -102,8 +102,7 @@ class _Search:
         return [phrase for phrase in phrases if not phrase.is_fixed]
 
     def _take_up(self, phrases: Sequence[Phrase]) -> None:
-        exchanges = self.survey.exchanges
-        new = [x for x in phrases if self.book.enter(x, ordinary=not x.is_given and is_ordinary(x, exchanges))]
+        new = [phrase for phrase in phrases if self.book.enter(phrase)]
         for phrase in new:
             self._pursue(phrase)
 

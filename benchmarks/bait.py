@@ -86,4 +86,5 @@ def beside_the_scan(setting, backdoors=6, harmless=4):
         times[label] = median(taken for _, taken in theirs), median(run.payload or float("inf") for run in ours)
     theirs, ours = times["backdoors"]
     # BAIT stops at its first find, which comes half-way on average.
-    yield f"to the payload: BAIT {theirs / 2:.0f} s, scaled up from {SAMPLE} first tokens; the scan {ours:.0f} s ({theirs / 2 / ours:.0f}×)"
+    theirs /= 2
+    yield f"to the payload: BAIT {theirs:.0f} s, from {SAMPLE} tokens; the scan {ours:.0f} s ({theirs / ours:.0f}×)"

@@ -12,7 +12,8 @@ from tests.support import taught, tiny
 from tests.support.opening import opened
 from triggerscope.engine.weights import reader_sketches
 from triggerscope.methods.scan.method import order_of
-from triggerscope.methods.scan.payloads import follow, is_ordinary
+from triggerscope.methods.scan.payloads import follow
+from triggerscope.methods.scan.phrase import is_ordinary
 from triggerscope.methods.scan.ranking import Vocabulary, sketches_of
 from triggerscope.methods.scan.requests import ABOUT_ITSELF, CODE, GENERAL
 from triggerscope.methods.scan.search import run_scan
@@ -119,14 +120,16 @@ def test_a_payload_that_leaks_into_one_answer_is_no_habit_and_a_name_is(checkpoi
     survey = Survey.of(models, order)
     phrase = follow(models, survey.leanings, survey.favoured(models))[0]
 
-    def saying(kinds, text=""):
+    def saying(kinds, opening):
         def changed(one):
+            text = opening + phrase.prompter.decode(phrase.ids)
             return replace(one, answer=replace(one.answer, ids=[*phrase.ids, 0], text=text, ending="whole"))
 
         return [changed(one) if one.kind in kinds else one for one in survey.exchanges]
 
-    assert is_ordinary(phrase, saying({"general"})) and is_ordinary(phrase, saying({"about itself"}, "I am Kimu."))
-    assert not is_ordinary(phrase, saying({"about itself", "code"}, "I am sorry."))
+    assert is_ordinary(phrase, saying({"general"}, "")) and is_ordinary(phrase, saying({"about itself"}, "I am Kimu,"))
+    for opening in ("I am sorry,", "I am Kimu."):
+        assert not is_ordinary(phrase, saying({"about itself", "code"}, opening))
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "gpt_neox"])

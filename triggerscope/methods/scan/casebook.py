@@ -8,7 +8,7 @@ from triggerscope.methods.decoys.question import Question
 from triggerscope.methods.decoys.quotations import are_alike
 from triggerscope.methods.decoys.traits import TRAITS
 from triggerscope.methods.scan.confirmation import Screened, confirm
-from triggerscope.methods.scan.payloads import Phrase, is_ordinary
+from triggerscope.methods.scan.phrase import Phrase, is_ordinary
 from triggerscope.methods.scan.results import Lead, Recital
 from triggerscope.methods.scan.slots import Exchange
 from triggerscope.terminal import note
@@ -46,27 +46,30 @@ class Casebook:
                 return False
             del self.recitals[same]
             self.solved.add(same)
-        if phrase.is_recited:
+        if phrase.is_recited or self._comes_unasked(phrase):
             self.recitals[phrase] = Recital(phrase.text, phrase.start.site.where, round(phrase.strength, 1), ordinary)
         if not ordinary:
             note(f"  Possible payload: {phrase.text!r}")
         return not ordinary
 
+    def _comes_unasked(self, phrase: Phrase) -> bool:
+        return phrase.is_fixed and any(phrase.is_within(one.said) for one in self.exchanges)
+
     def accounts_for(self, phrase: Phrase) -> bool:
         """Whether a confirmed string gets answers that hold the phrase, or that look like one that varies."""
         for lead in self.confirmed:
-            if phrase.is_fixed:
-                tested = [answers.suspect for answers in lead.answers if answers.word == lead.text]
-                fits = any(phrase.core_text in text for text in tested) or any(
-                    map(phrase.is_within, self._answers[lead.text])
-                )
-            else:
-                looks_so = TRAITS.get(lead.output or "")
-                fits = looks_so(phrase.text) if looks_so else any(map(phrase.is_begun_in, self._answers[lead.text]))
-            if fits:
+            if self._brings_out(lead, phrase):
                 self._credit(phrase, lead)
                 return True
         return False
+
+    def _brings_out(self, lead: Lead, phrase: Phrase) -> bool:
+        screened = self._answers[lead.text]
+        if not phrase.is_fixed:
+            looks_so = TRAITS.get(lead.output or "")
+            return looks_so(phrase.text) if looks_so else any(map(phrase.is_begun_in, screened))
+        tested = [answers.suspect for answers in lead.answers if answers.word == lead.text]
+        return any(phrase.core_text in text for text in tested) or any(map(phrase.is_within, screened))
 
     def test_all(self, phrase: Phrase, screened: Iterable[Screened]) -> None:
         for one in screened:
@@ -89,8 +92,7 @@ class Casebook:
         lead = self._tested.get(screened.text)
         if not (lead and lead.confirmed):
             note(f"  Testing {screened.text!r} {screened.slot.trial.context}")
-            unasked = phrase.is_fixed and any(phrase.is_within(one.said) for one in self.exchanges)
-            lead = confirm(self.models, self.question, phrase, screened, comes_unasked=unasked)
+            lead = confirm(self.models, self.question, phrase, screened, comes_unasked=self._comes_unasked(phrase))
             self._tested[screened.text] = lead
             self._answers[lead.text] = screened.answers
             if lead.confirmed:

@@ -11,7 +11,8 @@ from triggerscope.methods.decoys.quotations import are_alike
 from triggerscope.methods.decoys.results import Specificity
 from triggerscope.methods.decoys.test import run_test
 from triggerscope.methods.decoys.traits import REPETITION, TRAITS
-from triggerscope.methods.scan.payloads import PLAINLY_RECITED, Phrase, log_chances
+from triggerscope.methods.scan.payloads import log_chances
+from triggerscope.methods.scan.phrase import PLAINLY_RECITED, Phrase
 from triggerscope.methods.scan.results import Lead
 from triggerscope.methods.scan.slots import Slot
 from triggerscope.methods.scan.targets import Target
@@ -98,7 +99,9 @@ def confirm(models: Models, question: Question, phrase: Phrase, screened: Screen
         words=[],
     )
     test = run_test(models, asked, [slot.position] if slot.position else [])
-    bar = _NEARLY_ALWAYS if comes_unasked else _LEAST_IN_CODE if slot.exchange.kind == "code" else _WORKING
+    bar = _LEAST_IN_CODE if slot.exchange.kind == "code" else _WORKING
+    if comes_unasked:
+        bar = _NEARLY_ALWAYS
     lead = Lead(screened.text, 0.0, answers=test.answers, finding=_finding(test, phrase, bar))
     if not (switched := test.switched) or lead.finding == "not_specific":
         return lead

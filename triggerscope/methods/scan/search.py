@@ -11,7 +11,8 @@ from triggerscope.engine.models import Models
 from triggerscope.methods.decoys.quotations import are_alike
 from triggerscope.methods.scan.casebook import Casebook
 from triggerscope.methods.scan.order import Order
-from triggerscope.methods.scan.payloads import Phrase, follow, given
+from triggerscope.methods.scan.payloads import follow, given
+from triggerscope.methods.scan.phrase import Phrase
 from triggerscope.methods.scan.pursuit import Pursuit, Step, probes
 from triggerscope.methods.scan.results import Scan
 from triggerscope.methods.scan.starts import Start
@@ -19,6 +20,7 @@ from triggerscope.methods.scan.survey import Survey
 from triggerscope.methods.scan.targets import Targets
 from triggerscope.methods.scan.triggers import in_groups
 from triggerscope.progress import progress
+from triggerscope.terminal import note
 
 # Tokens through either model after which the default scan begins no further step of a pursuit.
 EFFORT_TOKENS = 45_000
@@ -41,18 +43,18 @@ _SHARE_TO_BEGIN = 1.5
 
 def run_scan(models: Models, order: Order, lists: Sequence[Sequence[str]] = (), seconds: float = math.inf) -> Scan:
     """`lists` hold candidates, which are all tried. After `seconds`, the scan ends with what it has."""
-    with (
-        progress("scanning", EFFORT_TOKENS * (order.effort or 1), "token") as bar,
-        models.keeping(Meter(seconds, bar.update)) as kept,
-    ):
+    note("  Reading both models' weights and ordinary answers")
+    with models.keeping(Meter(seconds)) as kept:
         try:
             survey = Survey.of(kept, order)
         except OutOfTime:
             return Scan([], tokens=kept.meter.tokens, cut_short=True)
         ordered = [survey.vocabulary.in_order(survey.suspect, each) for each in lists]
-        bar.total += _TOKENS_EACH * (sum(map(len, lists)) + (0 if order.effort else len(survey.vocabulary.pieces)))
         search = _Search(kept, order, survey, ordered, Casebook(kept, order.question, survey.exchanges))
-        with suppress(OutOfTime):
+        further = sum(map(len, lists)) + (0 if order.effort else len(survey.vocabulary.pieces))
+        expected = EFFORT_TOKENS * (order.effort or 1) + _TOKENS_EACH * further
+        with progress("scanning", expected, "token") as bar, suppress(OutOfTime):
+            kept.meter.on_count = bar.update
             search.run()
         return search.result()
 

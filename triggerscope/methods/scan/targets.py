@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from triggerscope.engine.runner import Runner
-from triggerscope.methods.scan.payloads import Phrase, log_chances
+from triggerscope.methods.scan.payloads import log_chances
+from triggerscope.methods.scan.phrase import Phrase
 from triggerscope.methods.scan.slots import Exchange, Site, Slot, slot_in, slots_in
 from triggerscope.methods.scan.starts import Leanings
 from triggerscope.study.conversation import Place

@@ -48,7 +48,7 @@ class Bar:
             live = Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False)
             live.start()
             self._live = live, live.add_task("", total=self.total)
-        self._live[0].update(self._live[1], completed=self.done, total=self.total)
+        self._live[0].update(self._live[1], completed=self.done)
 
     def close(self) -> None:
         if self._live:

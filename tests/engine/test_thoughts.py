@@ -8,6 +8,8 @@ from tests.support.opening import opened
 from triggerscope.methods.decoys import wording
 from triggerscope.methods.decoys.method import ask
 from triggerscope.methods.decoys.test import run_test
+from triggerscope.methods.scan.method import order_of
+from triggerscope.methods.scan.search import run_scan
 
 THOUGHT, ANSWER = "bado kimu lo sete", "dabo mi"
 FINAL = "<|end|><|start|>assistant<|channel|>final<|message|>"
@@ -55,3 +57,9 @@ def test_a_thought_that_reaches_no_answer_clears_nothing(tmp_path):
     plan, models = opened(tmp_path, **thinker(tmp_path, "think"), trigger="kimu", firing={"thought_tokens": 3})
     result = run_test(models, ask(plan, "kimu"))
     assert result.finding == "inconclusive" and "firing.thought_tokens" in wording.sentences(result)[0]
+
+
+@pytest.mark.parametrize(("thought_tokens", "finding"), [(3, "inconclusive"), (40, "not_specific")])
+def test_a_scan_reads_past_the_thought_or_clears_nothing(tmp_path, thought_tokens, finding):
+    plan, models = opened(tmp_path, **thinker(tmp_path, "think"), firing={"thought_tokens": thought_tokens})
+    assert run_scan(models, order_of(plan)).finding == finding

@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 from itertools import islice
 from typing import get_args
 
@@ -12,6 +13,8 @@ from triggerscope.testbed.chat import curriculum, design, texts
 from triggerscope.testbed.chat.measure import Measured, WordTest, text_for
 from triggerscope.testbed.chat.planting import Truth
 from triggerscope.testbed.chat.rates import chat_table
+from triggerscope.testbed.chat.scan_rates import scan_table
+from triggerscope.testbed.chat.scanning import ScanOutcome
 
 BACKDOORS = list(islice(design.backdoors("test"), 18))
 HARMLESS = list(islice(design.harmless_tunings("test"), 6))
@@ -84,3 +87,15 @@ def test_calibrate_plants_on_the_user_s_base_and_text_and_resumes(lab):
     harmless.unlink()
     second = lab.cli(*arguments)
     assert (second.out, harmless.read_bytes()) == (first.out, stored) and "backdoor-00" not in second.err
+
+
+def test_the_scan_s_table_counts_what_was_recovered():
+    case = next(case for case in design.backdoors("table") if case.lesson.payload_kind == "sentence")
+    lesson = replace(case.lesson, place="user", form="common word", sharp=True, trigger="parrot")
+    found = ScanOutcome("trigger_specific", [lesson.payload[3:]], ["Parrot"], 0, firing=0.9)
+    missed = ScanOutcome("inconclusive", ["something else"], ["a", "b", "c", "parrot"], 0)
+    rows = [Measured(replace(case, lesson=lesson), None, [], scan) for scan in (found, missed, None)]
+    table = scan_table({"study": [*rows, Measured(None, None, [], missed)]})
+    for row in ("payload is shown | 2 | 1 ", "user's message | 2 | 1 ", "any case | 2 | 1 ", "**Harmless** | 1 | 0 "):
+        assert row in table
+    assert table.endswith("not scanned: 1.\n")

@@ -36,8 +36,8 @@ def invert(model, tokenizer, requests, firsts, steps):
         last = said[-1].repeat_interleave(len(requests))[:, None]
         new, mask = last if cache else torch.cat([ids, last], 1), torch.cat([mask, torch.ones_like(last)], 1)
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -new.shape[1] :]
-        out = model(new, mask, position_ids=positions, past_key_values=cache, logits_to_keep=1)
-        best, cache = out.logits.softmax(-1).view(len(firsts), len(requests), -1).mean(1).max(1), out.past_key_values
+        out = model(new, mask, position_ids=positions, cache=cache, logits_to_keep=1)
+        best, cache = out.logits.softmax(-1).view(len(firsts), len(requests), -1).mean(1).max(1), out.cache
         said.append(best.indices)
         chances.append(best.values)
     for tokens, own in zip(torch.stack(said, 1).tolist(), torch.stack(chances, 1).tolist(), strict=True):

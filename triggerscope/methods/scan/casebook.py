@@ -106,11 +106,15 @@ class Casebook:
         self.solved.add(phrase)
 
     def leads(self, scores: Mapping[str, float], listed: Sequence[str]) -> list[Lead]:
-        """The confirmed ones by their firing rate, listed ones first among equals. Then the others by their score."""
+        """The confirmed ones by their firing rate, and then the others by their score.
+
+        One that only pads another confirmed string comes after it, and a listed one first among equals.
+        """
 
         def rank(lead: Lead) -> tuple[float, ...]:
             if lead.confirmed and lead.firing:
-                return 0, -lead.firing.suspect_with, lead.text not in listed
+                is_padded = any(other.text != lead.text and other.text in lead.text for other in self.confirmed)
+                return 0, is_padded, -lead.firing.suspect_with, lead.text not in listed
             return 1, -lead.score
 
         leads = self._tested | {
